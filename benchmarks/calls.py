@@ -7,7 +7,7 @@ import pickle
 import time
 import warnings
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from itertools import count
 from typing import Any
@@ -16,26 +16,18 @@ import numpy as np
 import shap
 import shapiq
 from scipy.stats import gmean
-from sklearn.neural_network import MLPClassifier
 
+from benchmarks.black_boxes import CASES, THRESHOLDS, Predict, hidden_model
 from benchmarks.measuring import Figure
 from cpshap import ConformalExplainer, datasets
 from cpshap.approximators.growing import GrowingSample
 from cpshap.conformal import conformal_rank
-from cpshap.datasets import Dataset, Splits
-from cpshap.experiment import CONFIDENCE, black_box, one_thread
+from cpshap.datasets import Dataset
+from cpshap.experiment import CONFIDENCE, one_thread
 from cpshap.experiment.jobs import cache_folder, run_tasks
 from cpshap.files import atomic_write
 from cpshap.similarity import cosine
 
-Predict = Callable[[Any], np.ndarray]
-CASES = (
-    *((name, "XGBoost") for name in ("churn", "bank32nh", "heloc", "jm1", "satellite")),
-    ("waveform_5000", "XGBoost"),
-    ("churn", "network"),
-    ("heloc", "network"),
-)
-THRESHOLDS = (0.95, 0.99)
 METHODS = ("best", "no steps", "adaptive")
 TARGETS = {
     "best at 0.95": "<= 0.6",
@@ -54,7 +46,7 @@ def calls() -> Iterator[Figure]:
         data, case = datasets.load(name), name if kind == "XGBoost" else f"{name}, {kind}"
         found, truth = run_tasks(_ours, [(data, 0, {"kind": kind})], jobs=1, progress=False)[0]
         yield from (Figure(case, measure, value) for measure, value in found.items())
-        splits, predict = _black_box(data, 0, kind)
+        splits, predict = hidden_model(data, 0, kind)
         rows = splits.calibration[:CALIBRATION_ROWS].to_numpy()
         peers = Peers(f"{name}-{kind}-{data.digest}", predict, rows, truth)
         for threshold in THRESHOLDS:
@@ -77,20 +69,9 @@ def calls() -> Iterator[Figure]:
         yield Figure("geometric mean", f"{key}: calls over peer", gmean(each), TARGETS.get(key, ""))
 
 
-def _black_box(data: Dataset, seed: int, kind: str) -> tuple[Splits, Predict]:
-    """A plain function of rows, so that nobody can read the model."""
-    splits = datasets.split(data, seed)
-    if kind == "XGBoost":
-        trees = black_box(splits).get_booster()
-        return splits, lambda rows: trees.inplace_predict(np.asarray(rows))
-    network = MLPClassifier((64, 64), early_stopping=True, random_state=seed)
-    network.fit(splits.train.to_numpy(), splits.y_train)
-    return splits, lambda rows: network.predict_proba(np.asarray(rows))[:, 1]
-
-
 def _ours(data: Dataset, seed: int, kind: str) -> tuple[dict[str, float], np.ndarray]:
     """Our figures on the test rows, and the calibration rows' reference values."""
-    (splits, predict), spent, found = _black_box(data, seed, kind), np.zeros(2), {}
+    (splits, predict), spent, found = hidden_model(data, seed, kind), np.zeros(2), {}
     held, test = splits.calibration[:CALIBRATION_ROWS], splits.test[:TEST_ROWS]
 
     def model(rows: Any) -> np.ndarray:

@@ -1,26 +1,31 @@
 """Games, and the coalitions that they are asked about: boolean rows with one entry a feature."""
 
+import copy
 from collections.abc import Iterator
 from itertools import combinations
 from math import comb
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
+Items = Any  # The user's own: a DataFrame, an array or a list, with one item a row.
 LISTABLE = 20_000  # Up to this many coalitions of one size are shuffled, and so never repeat.
 
 
 class Game:
     """A function from items and coalitions to worths. Subclass it for images, text or anything.
 
-    Set `n_features` and write `__call__`. Items are a DataFrame or an array, with one item a row.
+    Set `n_features` and write `__call__`. Items are a DataFrame, an array or a list.
+
+    If items differ in their number of features, as sentences do, write `count_features` in place
+    of setting `n_features`. The engine then calls the game on items of one size at a time.
     """
 
     n_features: int
     n_stand_ins = 1  # A worth is the mean of this many model calls, one for each background row.
     knows_players = False  # Whether `players` is exact, and not just an upper bound.
 
-    def __call__(self, items: Any, coalitions: np.ndarray) -> np.ndarray:
+    def __call__(self, items: Items, coalitions: np.ndarray) -> np.ndarray:
         """The worths, shaped (items, coalitions).
 
         `coalitions` is shaped (coalitions, features), or (items, coalitions, features) when each
@@ -28,10 +33,22 @@ class Game:
         """
         raise NotImplementedError
 
-    def by_stand_in(self, items: Any, coalitions: np.ndarray) -> np.ndarray:
-        """Each background row's worths for its own (stand-ins, coalitions, features).
+    def count_features(self, items: Items) -> np.ndarray:
+        """How many features each item has."""
+        return np.full(len(items), self.n_features)
 
-        They are shaped (items, stand-ins, coalitions).
+    def of_size(self, n_features: int) -> Self:
+        """This game, for its items that have so many features."""
+        if getattr(self, "n_features", None) == n_features:
+            return self
+        sized = copy.copy(self)
+        sized.n_features = n_features
+        return sized
+
+    def by_stand_in(self, items: Items, coalitions: np.ndarray) -> np.ndarray:
+        """The worths against each background row alone, shaped (items, stand-ins, coalitions).
+
+        Each background row has its own coalitions: they are (stand-ins, coalitions, features).
         """
         return self(items, coalitions[0])[:, None]
 
@@ -42,21 +59,28 @@ class Game:
         """
         yield slice(None), self
 
-    def output(self, items: Any) -> np.ndarray:
+    def output(self, items: Items) -> np.ndarray:
         """Each item's worth with every feature present."""
         return self(items, np.ones((1, self.n_features), bool))[:, 0]
 
-    def base(self, items: Any) -> np.ndarray:
+    def base(self, items: Items) -> np.ndarray:
         """Each item's worth with no feature present."""
         return self(items, np.zeros((1, self.n_features), bool))[:, 0]
 
-    def players(self, items: Any) -> np.ndarray:
+    @property
+    def calls_for_both_ends(self) -> int:
+        """The model calls that `output` and `base` together cost for one item."""
+        return 2 * self.n_stand_ins
+
+    def players(self, items: Items) -> np.ndarray:
         """Which features may move each item's worth. The others have a Shapley value of zero."""
         return np.ones((len(items), self.n_features), bool)
 
 
-def take(items: Any, which: np.ndarray | slice) -> Any:
-    """Items by position, from a DataFrame or an array."""
+def take(items: Items, which: np.ndarray | slice) -> Items:
+    """Items by position."""
+    if isinstance(items, list | tuple):
+        return [items[position] for position in np.arange(len(items))[which]]
     return getattr(items, "iloc", items)[which]
 
 
@@ -101,7 +125,8 @@ class PairedSample:
     """
 
     def __init__(self, n_features: int, rng: np.random.Generator) -> None:
-        self.n_features, self.rng = n_features, rng
+        self.n_features = n_features
+        self.rng = rng
         self.sizes = np.arange(1, n_features // 2 + 1)
         sides = np.where(2 * self.sizes == n_features, 1, 2)
         self.shares = size_probabilities(n_features)[self.sizes - 1] * sides
@@ -114,6 +139,12 @@ class PairedSample:
     @property
     def is_complete(self) -> bool:
         return bool((self.counts == self.available).all())
+
+    @property
+    def unseen_shares(self) -> np.ndarray:
+        """For each pair so far, the share of the pairs of its size that the sample has left out."""
+        is_listed = self.available <= LISTABLE  # The other sizes are drawn with replacement.
+        return np.where(is_listed, 1 - self.counts / self.available, 1)[self.drawn_sizes - 1]
 
     def grow(self, n_pairs: int) -> tuple[np.ndarray, np.ndarray]:
         """Extend the sample to `n_pairs`. Return the new pairs, and the weights of all so far."""

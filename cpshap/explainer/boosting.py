@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import xgboost
 
-from cpshap.reference import ROUNDING
+from cpshap.reference.exact import ROUNDING
 
 FEW_ROWS = 4  # Up to here, calling XGBoost costs more than walking its trees in NumPy.
 

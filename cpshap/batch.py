@@ -1,0 +1,52 @@
+"""A game together with some of its items, and a count of the model calls that each has cost."""
+
+import copy
+from collections.abc import Iterator
+
+import numpy as np
+
+from cpshap.coalitions import Game, Items, take
+
+
+class Batch(Game):
+    """It is a game itself, whose items are positions in `items`. All have as many features."""
+
+    calls_for_both_ends = 0  # They are paid for once, when the batch is made.
+
+    def __init__(self, game: Game, items: Items) -> None:
+        self.game = game
+        self.items = items
+        self.n_features = game.n_features
+        self.n_stand_ins = game.n_stand_ins
+        self.knows_players = game.knows_players
+        self.everyone = np.arange(len(items))
+        self.calls = np.full(len(items), game.calls_for_both_ends)
+        self._output = game.output(items)
+        self._base = game.base(items)
+
+    def __call__(self, which: np.ndarray, coalitions: np.ndarray) -> np.ndarray:
+        self._count(which, coalitions)
+        return self.game(take(self.items, which), coalitions)
+
+    def by_stand_in(self, which: np.ndarray, coalitions: np.ndarray) -> np.ndarray:
+        self._count(which, coalitions)
+        return self.game.by_stand_in(take(self.items, which), coalitions)
+
+    def in_parts(self, size: int) -> Iterator[tuple[slice, Game]]:
+        for stand_ins, game in self.game.in_parts(size):
+            part = copy.copy(self)  # A shallow copy, so that it counts in the same `calls`.
+            part.game = game
+            part.n_stand_ins = game.n_stand_ins
+            yield stand_ins, part
+
+    def output(self, which: np.ndarray) -> np.ndarray:
+        return self._output[which]
+
+    def base(self, which: np.ndarray) -> np.ndarray:
+        return self._base[which]
+
+    def players(self, which: np.ndarray) -> np.ndarray:
+        return self.game.players(take(self.items, which))
+
+    def _count(self, which: np.ndarray, coalitions: np.ndarray) -> None:
+        np.add.at(self.calls, which, self.n_stand_ins * coalitions.shape[-2])

@@ -1,0 +1,203 @@
+"""The slow Shapley values: exact, or a large sample that knows its own standard errors.
+
+- `exact`: Shapley's formula.
+- `regression`, with `idle`: the sample against one baseline row.
+- `orders`: the sample over a background.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from math import ceil
+from typing import NamedTuple
+
+import numpy as np
+
+from cpshap.coalitions import Game, Items, batches, take
+from cpshap.progress import progress_bar
+from cpshap.reference.exact import exact_values
+from cpshap.reference.orders import OrderSample, coalitions_a_pass
+from cpshap.reference.regression import RegressionSample
+
+__all__ = ["Precision", "Reference", "ReferenceValues", "exact_values"]
+
+ITEMS_A_BATCH = 256
+FIRST_COALITIONS_A_FEATURE = 16
+# The rest are for `refine`, whose samples can be much larger.
+ITEMS_A_REFINED_BATCH = 64
+FEWEST_PASSES = 4  # Fewer say too little about their own spread.
+MOST_CALLS = 2**20  # For one item.
+MOST_COALITIONS = 2**18
+
+Sample = OrderSample | RegressionSample
+IsPrecise = Callable[[np.ndarray, np.ndarray], np.ndarray]  # (values, errors) -> a flag an item
+
+
+@dataclass(frozen=True)
+class Precision:
+    """When the reference is exact, and how large its sample is when it is not."""
+
+    max_exact_features: int = 12
+    first_coalitions: int = 1024
+    max_coalitions: int = 65_536
+    tolerance: float = 0.05  # Values have settled once they move by less than this share.
+    max_passes: int = 64  # Over a background. It counts if it allows more than `max_coalitions`.
+
+
+class ReferenceValues(NamedTuple):
+    """The reference for some items."""
+
+    values: np.ndarray
+    """Shaped (items, features)."""
+    errors: np.ndarray
+    """The standard error of each value, which is zero if it is exact."""
+    is_exact: np.ndarray
+    """One flag an item."""
+
+    @classmethod
+    def zeros(cls, n_items: int, n_features: int) -> "ReferenceValues":
+        """Arrays to fill in."""
+        shape = (n_items, n_features)
+        return cls(np.zeros(shape), np.zeros(shape), np.zeros(n_items, bool))
+
+    def take(self, which: np.ndarray) -> "ReferenceValues":
+        """The same for the items at these positions."""
+        return ReferenceValues(self.values[which], self.errors[which], self.is_exact[which])
+
+
+class Reference:
+    """Call it on items for their Shapley values: exact up to 12 features, else sampled.
+
+    The sample is KernelSHAP's, in pairs. It starts at 1,024 coalitions (16 a feature, if that is
+    more) and doubles until an item's values move by less than 5% of their length, up to 65,536.
+    Over a background, each of its rows gets its own orders of the features, which double likewise.
+    Each item stops by itself, so its values do not depend on the items beside it. With
+    `n_coalitions`, every item gets that many instead, for each background row.
+    """
+
+    def __init__(
+        self,
+        game: Game,
+        seed: int = 0,
+        n_coalitions: int | None = None,
+        precision: Precision | None = None,
+    ) -> None:
+        self.game = game
+        self.seed = seed
+        self.n_coalitions = n_coalitions
+        self.precision = precision or Precision()
+        d = game.n_features
+        if n_coalitions is not None and n_coalitions < 2 * d:
+            raise ValueError(f"{d} features need at least {2 * d} coalitions, not {n_coalitions}.")
+        has_few_features = d <= self.precision.max_exact_features
+        self.is_exact = d <= 1 or (has_few_features and n_coalitions is None)
+        self._uses_orders = game.n_stand_ins > 1
+        # A sample's size is counted in passes over a background, and else in pairs.
+        self._coalitions_a_unit = coalitions_a_pass(d) if self._uses_orders else 2
+
+    def __call__(self, items: Items, progress: bool = False) -> np.ndarray:
+        return self._settled(items, progress, with_errors=False).values
+
+    def of(self, game: Game) -> "Reference":
+        """The same reference for another game."""
+        return Reference(game, self.seed, self.n_coalitions, self.precision)
+
+    def with_errors(self, items: Items, progress: bool = False) -> ReferenceValues:
+        """The same values as a call gives, with their standard errors."""
+        return self._settled(items, progress, with_errors=True)
+
+    def refine(
+        self, items: Items, is_precise: IsPrecise, progress: bool = False
+    ) -> ReferenceValues:
+        """Double each item's sample until `is_precise(values, errors)` is true for it.
+
+        An item gets exact values once the next sample would cost over half as much. It stops
+        short at 1,048,576 model calls (or 64 passes, if that is more), or at 262,144 coalitions.
+        With `n_coalitions`, nothing is refined.
+        """
+        if self.is_exact or self.n_coalitions is not None:
+            return self.with_errors(items, progress)
+        n_all = 2**self.game.n_features
+        most = self._most_coalitions_to_refine()
+        can_be_exact = n_all <= most
+        first = self._first_size()
+        if self._uses_orders:
+            first = max(first, FEWEST_PASSES)
+        last = (n_all // 2 if can_be_exact else most) // self._coalitions_a_unit
+        found = ReferenceValues.zeros(len(items), self.game.n_features)
+        for positions in _in_batches(len(items), ITEMS_A_REFINED_BATCH, progress):
+            sample = self._new_sample(take(items, positions))
+            rough = np.arange(len(positions))
+            for size in _doubling(first, last):
+                if len(rough):
+                    values = sample.grow(rough, size)
+                    errors = sample.errors(rough)
+                    found.values[positions[rough]] = values
+                    found.errors[positions[rough]] = errors
+                    rough = rough[~is_precise(values, errors)]
+            if can_be_exact and len(rough):
+                found.values[positions[rough]] = exact_values(
+                    self.game, take(items, positions[rough])
+                )
+                found.errors[positions[rough]] = 0
+                found.is_exact[positions[rough]] = True
+        return found
+
+    def _settled(self, items: Items, progress: bool, with_errors: bool) -> ReferenceValues:
+        found = ReferenceValues.zeros(len(items), self.game.n_features)
+        found.is_exact[:] = self.is_exact
+        for positions in _in_batches(len(items), ITEMS_A_BATCH, progress):
+            some = take(items, positions)
+            if self.is_exact:
+                found.values[positions] = exact_values(self.game, some)
+                continue
+            sample = self._new_sample(some)
+            moving = np.arange(len(positions))
+            for size in self._sizes_to_settle():
+                if len(moving):
+                    before = found.values[positions[moving]]
+                    after = sample.grow(moving, size)
+                    found.values[positions[moving]] = after
+                    if with_errors:
+                        found.errors[positions[moving]] = sample.errors(moving)
+                    change = np.linalg.norm(after - before, axis=1)
+                    allowed = self.precision.tolerance * np.linalg.norm(after, axis=1)
+                    moving = moving[change > allowed]
+        return found
+
+    def _new_sample(self, items: Items) -> Sample:
+        kind = OrderSample if self._uses_orders else RegressionSample
+        return kind(self.game, items, self.seed)
+
+    def _first_size(self) -> int:
+        coalitions = self.precision.first_coalitions
+        if self._uses_orders:
+            return ceil(coalitions / (self._coalitions_a_unit * self.game.n_stand_ins))
+        return max(coalitions, FIRST_COALITIONS_A_FEATURE * self.game.n_features) // 2
+
+    def _sizes_to_settle(self) -> list[int]:
+        if self.n_coalitions is not None:
+            return [self.n_coalitions // self._coalitions_a_unit]
+        most = self.precision.max_coalitions // (self._coalitions_a_unit * self.game.n_stand_ins)
+        if self._uses_orders:
+            return _doubling(self._first_size(), max(most, self.precision.max_passes))
+        most = min(most, 2 ** (self.game.n_features - 1))  # There are no more pairs than that.
+        return [*_doubling(self._first_size(), most - 1), most]
+
+    def _most_coalitions_to_refine(self) -> int:
+        """For each background row."""
+        most = min(MOST_CALLS // self.game.n_stand_ins, MOST_COALITIONS)
+        return max(most, self.precision.max_passes * self._coalitions_a_unit)
+
+
+def _doubling(first: int, last: int) -> list[int]:
+    """`first`, twice that, and so on, while no larger than `last`."""
+    return [first << times for times in range((last // first).bit_length())]
+
+
+def _in_batches(n_items: int, size: int, progress: bool) -> Iterator[np.ndarray]:
+    """The items' positions, a batch at a time, under a progress bar."""
+    with progress_bar(progress, "Reference values", total=n_items, unit="row") as bar:
+        for part in batches(n_items, size):
+            positions = np.arange(n_items)[part]
+            yield positions
+            bar.update(len(positions))
