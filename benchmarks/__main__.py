@@ -5,7 +5,7 @@ import sys
 
 import pandas as pd
 
-from benchmarks import ablation, background, calls, estimators, runs
+from benchmarks import ablation, background, calls, estimators, promise, runs
 from benchmarks.measuring import DATASETS, Figure
 from cpshap import datasets
 from cpshap.experiment import record
@@ -23,6 +23,7 @@ SECTIONS = {
         background.fitting,
         calls.calls,
         ablation.ablation,
+        promise.promise,
         runs.experiment,
         runs.memory,
         runs.scale,

@@ -8,6 +8,7 @@ import time
 import warnings
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from itertools import count
 from typing import Any
@@ -25,6 +26,7 @@ from cpshap.conformal import conformal_rank
 from cpshap.datasets import Dataset
 from cpshap.experiment import CONFIDENCE, one_thread
 from cpshap.experiment.jobs import cache_folder, run_tasks
+from cpshap.explainer.settings import Settings
 from cpshap.files import atomic_write
 from cpshap.similarity import cosine
 
@@ -88,7 +90,8 @@ def _ours(data: Dataset, seed: int, kind: str) -> tuple[dict[str, float], np.nda
             explainer.fit(splits.train[:FIT_ROWS])
             fitting, spent[:] = spent[0], 0
         else:  # `best` with `steps=False`. Training ignores that setting, and is not paid twice.
-            explainer._parts.settings["steps"] = explainer.steps = False
+            explainer.steps = False
+            explainer._fitted = replace(explainer._fitted, settings=Settings.of(explainer))
         explainer.calibrate(held)
         found[f"{method}: calls to fit"] = fitting
         found[f"{method}: calls to set up"] = fitting + spent[0]

@@ -81,7 +81,7 @@ def take(items: Items, which: np.ndarray | slice) -> Items:
     """Items by position."""
     if isinstance(items, list | tuple):
         return [items[position] for position in np.arange(len(items))[which]]
-    return getattr(items, "iloc", items)[which]
+    return items.iloc[which] if hasattr(items, "iloc") else items[which]
 
 
 def batches(count: int, size: int) -> Iterator[slice]:

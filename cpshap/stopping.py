@@ -1,6 +1,6 @@
 """When has a row had enough model calls? One conformal test answers for all the steps at once.
 
-Each step gives a row new values and a *doubt*: a rough guess at their angle to the reference. The
+Each step gives a row new values and a *doubt*: a rough guess at their angle to the true ones. The
 row stops at its first doubt below a limit. Calibration sets the limit, so a poor guess costs calls
 and never the promise.
 """
@@ -10,8 +10,8 @@ from typing import Self
 
 import numpy as np
 
-from cpshap.coalitions import batches
 from cpshap.conformal import SLACK, Forecast, conformal_rank
+from cpshap.shaking import SHAKES, shaken_similarities
 from cpshap.similarity import Similarity, from_angle, to_angle
 
 # Hundredths, finer steps near 1, and the fractions that top-k agreement takes.
@@ -23,22 +23,18 @@ THRESHOLDS = np.unique(
 )
 TIE = 1e-6  # Doubts this close, relatively, differ by rounding alone and count as equal.
 SMALLEST_DOUBT = 1e-6
-SHAKES = 48
+# Under a measure that moves in jumps, shakes of many strengths tell the rows apart. A little of the
+# plain angle is added for the rows that no shake changes.
+STRENGTHS = np.geomspace(0.4, 2.5, SHAKES)
+PLAIN_SHARE = 0.05
 
 
 def sample_doubt(values: np.ndarray, errors: np.ndarray, measure: Similarity) -> np.ndarray:
     """The typical angle by which errors of these standard sizes turn each row's values."""
     doubt = np.arctan2(np.linalg.norm(errors, axis=1), np.linalg.norm(values, axis=1))
     if getattr(measure, "name", None) != "cosine":
-        # Shakes of many strengths, and a little of the plain angle, order the rows under a measure
-        # that moves in jumps.
-        d = values.shape[1]
-        strengths = np.geomspace(0.4, 2.5, SHAKES)[:, None]
-        shakes = np.random.default_rng(0).standard_normal((SHAKES, d)) * strengths
-        for part in batches(len(values), 2**15 // d):
-            shaken = (values[part, None] + errors[part, None] * shakes).reshape(-1, d)
-            angles = to_angle(measure(values[part].repeat(SHAKES, axis=0), shaken))
-            doubt[part] = 0.05 * doubt[part] + angles.reshape(-1, SHAKES).mean(axis=1)
+        shaken = shaken_similarities(measure, values, values, errors, STRENGTHS)
+        doubt = PLAIN_SHARE * doubt + to_angle(shaken).mean(axis=1)
     return np.maximum(doubt, SMALLEST_DOUBT)
 
 
@@ -67,18 +63,12 @@ class StoppingRule:
         >>> rule.stops(np.array([0.1, 0.2]), 0.99)
         array([ True, False])
         """
-        n, rank = len(doubts), conformal_rank(len(doubts), confidence)
-        # Under any limit, a row can stop only where its doubt is lower than ever before.
-        before = np.minimum.accumulate(np.column_stack([np.full(n, np.inf), doubts]), axis=1)
-        can_stop = doubts < before[:, :-1]
-        # A row's score is its least doubt where it can stop and is not good enough.
-        scores = [
-            doubts.min(axis=1, where=can_stop & ~(similarities >= threshold), initial=np.inf)
-            for threshold in THRESHOLDS
-        ]
+        n = len(doubts)
+        rank = conformal_rank(n, confidence)
+        scores = [_scores(doubts, similarities, threshold) for threshold in THRESHOLDS]
         limits = np.sort(scores, axis=1)[:, n - rank]
         stretch = np.sort((to_angle(similarities) / doubts).max(axis=1, initial=0))[rank - 1]
-        return cls(THRESHOLDS, limits * (1 - TIE), float(stretch) * (1 + TIE))
+        return cls(THRESHOLDS, limits=limits * (1 - TIE), stretch=float(stretch) * (1 + TIE))
 
     def stops(self, doubt: np.ndarray, threshold: float) -> np.ndarray:
         """Which rows stop here. On average at most `1 - confidence` end below `threshold`.
@@ -89,6 +79,35 @@ class StoppingRule:
 
     def lower(self, doubt: np.ndarray) -> np.ndarray:
         """A lower bound on the similarity, which holds at the confidence for all steps at once."""
-        angle = np.full(doubt.shape, np.inf)
-        np.multiply(self.stretch, doubt, out=angle, where=np.isfinite(doubt))
-        return from_angle(angle) - SLACK
+        return stretched_similarity(doubt, self.stretch)
+
+
+def spare_stretch(
+    doubts: np.ndarray, similarities: np.ndarray, threshold: float, confidence: float
+) -> float:
+    """What a lax threshold leaves over for a better bound than the threshold itself.
+
+    If fewer rows miss the threshold than the confidence allows, every row stops at its first step.
+    The rest of the allowance then buys a stretch: at the confidence, a row meets the threshold
+    *and* its angle is within so many times its doubt. Otherwise the stretch is infinite.
+    """
+    threshold = THRESHOLDS[np.searchsorted(THRESHOLDS, threshold)]
+    can_miss = np.isfinite(_scores(doubts, similarities, threshold))
+    stretches = np.where(can_miss, np.inf, to_angle(similarities[:, 0]) / doubts[:, 0])
+    return np.sort(stretches)[conformal_rank(len(doubts), confidence) - 1] * (1 + TIE)
+
+
+def stretched_similarity(doubt: np.ndarray, stretch: float) -> np.ndarray:
+    """The similarity at an angle of `stretch` times the doubt."""
+    angle = np.full(doubt.shape, np.inf)
+    np.multiply(stretch, doubt, out=angle, where=np.isfinite(doubt))
+    return from_angle(angle) - SLACK
+
+
+def _scores(doubts: np.ndarray, similarities: np.ndarray, threshold: float) -> np.ndarray:
+    """Each row's least doubt at a step where it could stop and is not good enough."""
+    # Under any limit, a row can stop only where its doubt is lower than ever before.
+    at_the_start = np.full(len(doubts), np.inf)
+    lowest_before = np.minimum.accumulate(np.column_stack([at_the_start, doubts[:, :-1]]), axis=1)
+    can_stop = doubts < lowest_before
+    return doubts.min(axis=1, where=can_stop & ~(similarities >= threshold), initial=np.inf)

@@ -130,7 +130,7 @@ def test_a_background_in_parts_gives_the_same_values_and_calls(monkeypatch):
 
     whole = values(5), values(14)
     monkeypatch.setattr("cpshap.game.masking.OUTPUTS_AT_ONCE", 7 * 2**5)
-    monkeypatch.setattr("cpshap.reference.COALITION_CELLS", 7 * 2 * 14**2)
+    monkeypatch.setattr("cpshap.reference.orders.COALITION_CELLS", 7 * 2 * 14**2)
     for (expected, expected_calls), (found, calls) in zip(whole, map(values, (5, 14)), strict=True):
         np.testing.assert_allclose(found, expected, atol=1e-12)
         assert calls == expected_calls

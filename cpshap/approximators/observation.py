@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Protocol
 
 import numpy as np
 
@@ -43,3 +44,9 @@ class Observation:
 class Estimate:
     values: np.ndarray
     error_hints: np.ndarray  # By-products of the approximator, shaped (rows, hints).
+
+
+class FastApproximator(Protocol):
+    """It gives values at once, from what has been observed, with no further model call."""
+
+    def __call__(self, observed: Observation) -> Estimate: ...

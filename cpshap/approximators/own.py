@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -19,7 +19,9 @@ ROUNDING = 1e-3  # and by this share of their length.
 
 @dataclass(frozen=True)
 class OwnExplainer:
-    function: Callable[[Any], Any]
+    VERSION: ClassVar[int] = 1
+
+    function: Callable[[Any], Any]  # From the user's form of rows to any table of values.
 
     def values(self, rows: pd.DataFrame, schema: Schema) -> np.ndarray:
         found = self.function(schema.form.restore(rows))

@@ -94,7 +94,8 @@ class PairSession(Session):
         unit = np.where(largest > 0, largest, 1)
         contrasts /= unit
 
-        has_proxy = ((worths > 0) & (worths <= 1)).all(axis=(1, 2)) & self._proxy_is_useful(signs)
+        is_probability = np.all((worths > 0) & (worths <= 1), axis=(1, 2))
+        has_proxy: np.ndarray = np.logical_and(is_probability, self._proxy_is_useful(signs))
         log_odds = logit(np.where(has_proxy[:, None, None], worths, 0.5).clip(*PROBABILITY_RANGE))
         odd = (log_odds[:, 0] - log_odds[:, 1]) / 2
         # What matters shows most clearly in the log-odds, where an item has them.

@@ -47,6 +47,7 @@ def prepare(name: str = "abalone", seed: int = 0) -> tuple[Splits, XGBClassifier
 def make_explainer(model: Any, method: str, seed: int, **options: Any) -> ConformalExplainer:
     """The experiment's settings, then `options`. Zero is the training mean after standardising."""
     usual: dict[str, Any] = {"steps": False, "progress": False, "random_state": seed}
+    usual["trust_reference"] = True  # The paper takes its sampled reference for the true values.
     usual |= {} if "background" in options else {"baseline": 0.0}
     return ConformalExplainer(model, method=method, **usual | options)
 

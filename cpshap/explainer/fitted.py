@@ -1,89 +1,90 @@
-"""What `fit` makes of a model and its rows."""
+"""What `fit` makes of a model and its rows, and the engine that runs on it."""
 
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import Self
 
 import numpy as np
-import pandas as pd
 
 from cpshap.approximators.growing import GrowingSample
-from cpshap.approximators.own import OwnExplainer
+from cpshap.engine import Engine
 from cpshap.explainer.guards import Fingerprint, TrainingRows
-from cpshap.explainer.procedure import Procedure
-from cpshap.explainer.training import Training
+from cpshap.explainer.judged import JudgedApproximator
+from cpshap.explainer.settings import Settings
+from cpshap.explainer.training.data import TrainingData
+from cpshap.explainer.training.trainer import Trainer
+from cpshap.game.agreement import checked_game
 from cpshap.game.building import Table
 from cpshap.game.masking import TableGame
 from cpshap.game.outputs import OUTPUT_VERSION
+from cpshap.game.rows import RowsGame
 from cpshap.reference import Reference
 from cpshap.similarity import measure
-
-FUNCTIONS = ("explainer", "similarity", "difficulty")  # The settings that may be functions.
 
 
 @dataclass(frozen=True)
 class Fitted:
-    settings: dict[str, Any]  # As they stood at `fit`, with the model.
-    games: list[TableGame]
-    procedure: Procedure
+    settings: Settings  # As they stood at `fit`.
+    games: list[TableGame]  # One for each explained class.
+    reference: Reference
+    step_zero: JudgedApproximator | None  # `adaptive` has none.
+    sample: GrowingSample
     fingerprint: Fingerprint
     training_rows: TrainingRows
-    training: Training | None  # It has the rows of `fit`, which files of versions 1 and 2 lack.
+    trainer: Trainer | None  # It has the rows of `fit`, which files of versions 1 and 2 lack.
     stand_in_positions: np.ndarray | None  # Of the default background, in those rows.
     output_version: int = OUTPUT_VERSION
 
     @classmethod
-    def train(cls, settings: dict[str, Any], X: Any, confidence: float, progress: bool) -> "Fitted":
-        seed = settings["random_state"]
+    def train(cls, settings: Settings, X: object, confidence: float, progress: bool) -> Self:
+        seed = settings.random_state
         seed = int(np.random.default_rng().integers(2**32) if seed is None else seed)
         table = Table.read(
-            settings["model"],
+            settings.model,
             X,
-            baseline=settings["baseline"],
-            background=settings["background"],
-            target_class=settings["target_class"],
-            log_odds=settings["log_odds"],
+            baseline=settings.baseline,
+            background=settings.background,
+            target_class=settings.target_class,
+            log_odds=settings.log_odds,
             seed=seed,
         )
-        game = table.games[0]
-        fingerprint = Fingerprint.take(game, table.witnesses)
-        reference = Reference(game, seed, settings["reference_coalitions"])
-        training = new_training(settings, table.games, table.rows, reference, progress)
-        if training.own is not None:
-            training.own.refuse_batch_dependence(fingerprint.rows, fingerprint.outputs, game.schema)
-        procedure = Procedure(
-            reference=reference,
-            measure=training.measure,
-            fast=training.fast_step(settings["method"], confidence),
-            sample=GrowingSample(seed=seed),
-        )
+        games = table.games
+        fingerprint = Fingerprint.take(games[0], table.witnesses)
+        reference = Reference(games[0], seed, settings.reference_coalitions)
+        trainer = Trainer(TrainingData(games, table.rows, reference, progress), settings)
+        if trainer.own_explainer is not None:
+            trainer.own_explainer.refuse_batch_dependence(
+                fingerprint.rows, fingerprint.outputs, games[0].schema
+            )
         return cls(
             settings=settings,
-            games=table.games,
-            procedure=procedure,
+            games=games,
+            reference=reference,
+            step_zero=trainer.train(settings.method, confidence),
+            sample=GrowingSample(seed=seed),
             fingerprint=fingerprint,
             training_rows=TrainingRows.take(table.rows),
-            training=training,
+            trainer=trainer,
             stand_in_positions=table.stand_in_positions,
         )
 
     def check_model(self) -> None:
         self.fingerprint.check(self.games[0])
 
+    def game_on(self, X: object) -> RowsGame:
+        """Every call starts here: is the model unchanged, and are our outputs for `X` its own?"""
+        self.check_model()
+        return checked_game(self.games, X)
 
-def new_training(
-    settings: dict[str, Any],
-    games: list[TableGame],
-    rows: pd.DataFrame,
-    reference: Reference,
-    progress: bool,
-) -> Training:
-    """It trains nothing until it is asked for a method."""
-    return Training(
-        games=games,
-        rows=rows,
-        reference=reference,
-        measure=measure(settings["similarity"]),
-        own=None if settings["explainer"] is None else OwnExplainer(settings["explainer"]),
-        difficulty=settings["difficulty"],
-        progress=progress,
-    )
+    def engine(self, game: RowsGame) -> Engine:
+        """Its items are positions in the game's rows."""
+        return Engine(
+            game=game,
+            approximator=self.sample,
+            measure=measure(self.settings.similarity),
+            step_zero=None if self.step_zero is None else partial(self.step_zero.fast_values, game),
+            seed=self.reference.seed,
+            reference_coalitions=self.reference.n_coalitions,
+            precision=self.reference.precision,
+            trust_reference=self.settings.trust_reference,
+        )

@@ -1,18 +1,19 @@
 """Labels that sort rows into groups, each with a calibration of its own."""
 
-from collections.abc import Collection
-from typing import Any
+from collections.abc import Collection, Hashable
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from cpshap.conformal import conformal_rank
 from cpshap.forms import refuse_misaligned
 
-Members = dict[Any, np.ndarray]  # Positions of rows by label. Without groups, the label is None.
+# Positions of rows by label. Without groups, the label is None.
+Members = dict[Hashable, np.ndarray]
 
 
-def members_of(groups: Any, table: Any, n_rows: int) -> Members:
+def members_of(groups: ArrayLike | None, table: object, n_rows: int) -> Members:
     """`table` is the rows as the user gave them."""
     if groups is None:
         return {None: np.arange(n_rows)}
@@ -37,7 +38,7 @@ def require_enough(members: Members, confidence: float) -> None:
             raise ValueError(f"{where}{error}") from None
 
 
-def require_calibrated(members: Members, known: Collection[Any]) -> None:
+def require_calibrated(members: Members, known: Collection[Hashable]) -> None:
     for label in (label for label in members if label not in known):
         if label is None:
             raise ValueError(f"Pass `groups`: the calibration is for the groups {list(known)}.")

@@ -3,36 +3,43 @@
 import copy
 import io
 import os
-from collections.abc import Callable
-from dataclasses import replace
-from numbers import Integral, Real
-from typing import IO, Any, Self
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, replace
+from typing import IO, Any, Self, SupportsIndex
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from cpshap.coalitions import batches
 from cpshap.conformal import Calibration, Forecast, check_confidence
-from cpshap.explainer.fitted import FUNCTIONS, Fitted
+from cpshap.difficulty import Case
+from cpshap.engine import Explanations, Limits
+from cpshap.engine.core import ITEMS_A_BATCH
+from cpshap.explainer.fitted import Fitted
 from cpshap.explainer.groups import Members, members_of, require_calibrated, require_enough
-from cpshap.explainer.guards import CHANGED
-from cpshap.explainer.methods import check_method
-from cpshap.explainer.procedure import ROWS_A_BATCH, Guarantee
-from cpshap.explainer.result import Result
+from cpshap.explainer.result import Result, result_of
 from cpshap.explainer.saved import archive
 from cpshap.explainer.saved.state import from_state, to_state
+from cpshap.explainer.settings import Settings
 from cpshap.files import atomic_write
 from cpshap.forms import is_one_row
-from cpshap.game.agreement import checked_game
 from cpshap.game.masking import TableGame
-from cpshap.game.metered import MeteredGame
+from cpshap.game.rows import RowsGame
 from cpshap.progress import counting_calls
-from cpshap.similarity import Similarity, cosine, measure
+from cpshap.reference import ReferenceValues
+from cpshap.similarity import Similarity, cosine
 
-SETTINGS = (
-    *("model", "method", "target_class", "background", "baseline", "log_odds", *FUNCTIONS),
-    *("steps", "reference_coalitions", "random_state"),
-)
+NOT_FITTED = "Call `fit` first, and then `calibrate`."
+
+
+@dataclass(frozen=True)
+class CalibrationRows:
+    """The rows of `calibrate`. They are kept so that `with_method` can reuse their reference."""
+
+    game: RowsGame
+    reference: ReferenceValues
+    members: Members
 
 
 class ConformalExplainer:
@@ -68,47 +75,60 @@ class ConformalExplainer:
             gets the reference at once, and `calibrate` is quicker.
         reference_coalitions: Make the reference an estimate from this many coalitions a row and
             background row, instead of exact or converged values. The guarantee is then about that.
+        trust_reference: Take a sampled reference for the true values, as the paper does. By
+            default its standard error counts against each row, and it is refined where needed.
         random_state: The seed. No global random state is read or changed.
         progress: Show progress bars, and a count of model calls during any long call.
     """
 
     def __init__(
         self,
-        model: Any,
+        model: object,
         confidence: float = 0.95,
         *,
         method: str = "best",
         similarity: str | Similarity = "cosine",
-        target_class: Any = None,
-        background: Any = None,
-        baseline: Any = None,
+        target_class: object = None,
+        background: object = None,
+        baseline: object = None,
         explainer: Callable[[Any], Any] | None = None,
-        difficulty: Callable[[Any], np.ndarray] | None = None,
+        difficulty: Callable[[Case], np.ndarray] | None = None,
         log_odds: bool = False,
         steps: bool = True,
         reference_coalitions: int | None = None,
+        trust_reference: bool = False,
         random_state: int | None = 0,
         progress: bool = True,
     ) -> None:
-        self.model, self.confidence, self.method = model, confidence, method
-        self.target_class, self.log_odds, self.steps = target_class, log_odds, steps
-        self.background, self.baseline = background, baseline
-        self.explainer, self.similarity, self.difficulty = explainer, similarity, difficulty
+        self.model = model
+        self.confidence = confidence
+        self.method = method
+        self.similarity = similarity
+        self.target_class = target_class
+        self.background = background
+        self.baseline = baseline
+        self.explainer = explainer
+        self.difficulty = difficulty
+        self.log_odds = log_odds
+        self.steps = steps
         self.reference_coalitions = reference_coalitions
-        self.random_state, self.progress = random_state, progress
-        self._checked_settings()
+        self.trust_reference = trust_reference
+        self.random_state = random_state
+        self.progress = progress
+        check_confidence(confidence)
+        Settings.of(self)  # Bad settings are refused at once.
         self._fitted: Fitted | None = None
-        self._guarantees: dict[Any, Guarantee] = {}
-        self._calibration_rows: tuple[MeteredGame, np.ndarray, Members] | None = None
+        self._limits: dict[Hashable, Limits] = {}  # By group.
+        self._calibration_rows: CalibrationRows | None = None
 
     def __repr__(self) -> str:
-        stage = "calibrated" if self._guarantees else "fitted" if self._fitted else "not fitted"
+        stage = "calibrated" if self._limits else "fitted" if self._fitted else "not fitted"
         return (
             f"<ConformalExplainer of a {type(self.model).__name__}: method {self.method!r}, "
             f"confidence {self.confidence}, {stage}>"
         )
 
-    def fit(self, X: Any) -> Self:
+    def fit(self, X: object) -> Self:
         """Train the explainer and its judge on rows like those to explain; drop any calibration.
 
         `X` is a pandas or Polars DataFrame, an Arrow table, a 2-D array or a tensor, of at most 512
@@ -117,85 +137,67 @@ class ConformalExplainer:
         """
         if is_one_row(X):
             raise ValueError("`fit` needs a 2-D table (rows, features), not one row or column.")
-        settings = self._checked_settings()
+        confidence = self._checked_confidence()
         with counting_calls(self.progress):
-            self._fitted = Fitted.train(settings, X, self.confidence, self.progress)
-        self._guarantees = {}
+            self._fitted = Fitted.train(Settings.of(self), X, confidence, self.progress)
+        self._limits = {}
         self._calibration_rows = None
         return self
 
-    def calibrate(self, X: Any, groups: Any = None) -> Self:
+    def calibrate(
+        self, X: object, groups: ArrayLike | None = None, *, min_similarity: float | None = None
+    ) -> Self:
         """Calibrate on rows that neither `fit` nor the model has seen: 19 or more at 95%.
 
         With `groups`, one label a row, every guarantee holds within each group. Each group then
         needs that many rows, and `explain` needs the labels of its rows.
+
+        Above 12 features these rows' reference is sampled, finely enough to judge a cosine of
+        about 0.99. If you will ask `explain` for more, name that `min_similarity` here too. The
+        guarantee holds either way, but fewer new rows will then need the reference.
         """
-        game = self._game_on(X)
+        fitted = self._checked_fit()
+        game = fitted.game_on(X)
         members = members_of(groups, X, len(game.rows))
         require_enough(members, self.confidence)
-        self._parts.training_rows.check(game.rows)
-        # Its own copy of the rows, and of their count of calls, for a later `with_method`.
-        kept = game.take(game.everyone)
-        return self._calibrate(kept, self._true_values(game), members)
+        fitted.training_rows.check(game.rows)
+        game = game.with_own_rows()
+        with counting_calls(self.progress):
+            reference = fitted.engine(game).reference(game.everyone, min_similarity, self.progress)
+        return self._calibrate_on(CalibrationRows(game, reference, members))
 
-    def explain(self, X: Any, min_similarity: float | None = None, groups: Any = None) -> Result:
+    def explain(
+        self, X: object, min_similarity: float | None = None, groups: ArrayLike | None = None
+    ) -> Result:
         """Fast values for `X`, with intervals. A row's result does not depend on the other rows.
 
         With `min_similarity`, a doubtful row gets more model calls until it can be trusted, and at
-        last the reference. On average, at most `1 - confidence` of the delivered rows are below it.
+        last the reference. On average, at most `1 - confidence` of the delivered rows are below it,
+        apart from any near ties that the result marks as `unsettled`.
         """
-        guarantees, procedure = self._current_guarantees(), self._parts.procedure
-        lowest = procedure.measure.lowest
-        if min_similarity is not None and not (
-            isinstance(min_similarity, Real) and lowest <= min_similarity <= 1
-        ):
-            raise ValueError(
-                f"`min_similarity` must be from {lowest:g} to 1, not {min_similarity!r}."
-            )
-        game = self._game_on(X)
-        members = members_of(groups, X, len(game.rows))
-        require_calibrated(members, guarantees)
-        found: dict[str, Any] = {}
-        with counting_calls(self.progress):
-            for label, positions in members.items():
-                for batch in batches(len(positions), ROWS_A_BATCH):
-                    part = positions[batch]
-                    delivery = procedure.deliver(game.take(part), guarantees[label], min_similarity)
-                    for name, array in delivery._asdict().items():
-                        if name not in found:
-                            found[name] = np.empty((len(game.rows), *array.shape[1:]), array.dtype)
-                        found[name][part] = array
-        outputs = [each.predict.output for each in game.games]
-        classes = np.array([output.classes[output.column] for output in outputs])
-        found["target_class"] = classes[found["target_class"]]
-        subject = f"the {outputs[0].noun} of each row's predicted class"
-        if len(outputs) == 1:
-            found["base_value"] = game.games[0].base_value
-            subject = str(outputs[0])
-        against = (
-            "one baseline row" if game.n_stand_ins == 1 else f"{game.n_stand_ins} background rows"
-        )
-        return Result(
-            **found,
-            data=game.rows,
-            confidence=self.confidence,
-            measure=procedure.measure.name,
-            subject=f"{subject}, against {against}",
-        )
+        return self._explain(X, min_similarity, groups)[0]
 
-    def reference(self, X: Any) -> np.ndarray:
-        """The slow values that the guarantee is about: exact up to 12 features, else sampled."""
-        with counting_calls(self.progress):
-            return self._parts.procedure.true_values(self._game_on(X))
+    def reference(self, X: object, min_similarity: float | None = None) -> np.ndarray:
+        """The slow values: exact up to 12 features, and else sampled until they settle.
 
-    def evaluate(self, X: Any, groups: Any = None) -> pd.Series:
+        With `min_similarity`, a sample grows until it is all but sure to be that similar to the
+        true values. These are the values that `explain` gives a row that it recomputes.
+        """
+        fitted = self._checked_fit()
+        game = fitted.game_on(X)
+        with counting_calls(self.progress):
+            return fitted.engine(game).reference(game.everyone, min_similarity).values
+
+    def evaluate(self, X: object, groups: ArrayLike | None = None) -> pd.Series:
         """Check the intervals against the reference on held-out rows.
 
         Returns `coverage`, `mean_width`, `mean_similarity` and `mean_cosine`.
         """
-        result, procedure = self.explain(X, groups=groups), self._parts.procedure
-        reference = self._true_values(self._game_on(X))
-        similarity = np.where(result.recomputed, 1, procedure.measure(result.values, reference))
+        result, game = self._explain(X, None, groups)
+        engine = self._checked_fit().engine(game)
+        with counting_calls(self.progress):
+            reference = engine.reference(game.everyone, progress=self.progress).values
+        similarity = np.where(result.recomputed, 1, engine.measure(result.values, reference))
         return pd.Series(
             {
                 "coverage": np.mean((result.lower <= similarity) & (similarity <= result.upper)),
@@ -205,29 +207,28 @@ class ConformalExplainer:
             }
         )
 
-    def forecast(self, X: Any) -> Forecast:
+    def forecast(self, X: object) -> Forecast:
         """The judge's prediction and difficulty for each row, before any calibration."""
-        game = self._game_on(X)
-        first_step = self._parts.procedure.first_step
-        parts = batches(len(game.rows), ROWS_A_BATCH)
+        fitted = self._checked_fit()
+        game = fitted.game_on(X)
         with counting_calls(self.progress):
-            return Forecast.join([first_step(game.take(part)).forecast for part in parts])
+            return fitted.engine(game).forecast(game.everyone)
 
     def with_method(self, method: str) -> Self:
         """A copy that uses another method on the same rows, and reuses the work that they share."""
-        parts = self._parts
-        if parts.training is None:
+        fitted = self._checked_fit()
+        if fitted.trainer is None:
             raise RuntimeError("A file of version 1 or 2 has no training rows: call `fit` first.")
-        parts.check_model()
+        fitted.check_model()
         with counting_calls(self.progress):
-            fast = parts.training.fast_step(method, self.confidence)
+            step_zero = fitted.trainer.train(method, self._checked_confidence())
         other = copy.copy(self)
         other.method = method
-        other._fitted = replace(
-            parts, procedure=replace(parts.procedure, fast=fast), settings=other._checked_settings()
-        )
-        other._guarantees = {}
-        return other._calibrate(*self._calibration_rows) if self._calibration_rows else other
+        other._fitted = replace(fitted, step_zero=step_zero, settings=Settings.of(other))
+        other._limits = {}
+        if self._calibration_rows is not None:
+            other._calibrate_on(self._calibration_rows)
+        return other
 
     def save(self, path: str | os.PathLike[str], *, with_rows: bool = False) -> None:
         """Write the calibrated explainer to a file, without the model or your functions.
@@ -236,7 +237,7 @@ class ConformalExplainer:
         With `with_rows=True` it holds those rows and any background, and so stands alone. A
         `baseline=` row from outside the rows of `fit` is a setting, and is always written.
         """
-        self._current_guarantees()
+        self._require_calibration()
         with atomic_write(path) as file:
             self._write(file, with_rows, self._name_of_function)
 
@@ -244,13 +245,13 @@ class ConformalExplainer:
     def load(
         cls,
         path: str | os.PathLike[str],
-        model: Any,
+        model: object,
         *,
-        rows: Any = None,
-        background: Any = None,
+        rows: object = None,
+        background: object = None,
         explainer: Callable[[Any], Any] | None = None,
         similarity: Similarity | None = None,
-        difficulty: Callable[[Any], np.ndarray] | None = None,
+        difficulty: Callable[[Case], np.ndarray] | None = None,
         progress: bool = True,
     ) -> Self:
         """Open a saved explainer, given again what the file leaves out. It runs no code from it.
@@ -270,7 +271,7 @@ class ConformalExplainer:
 
     @property
     def background_(self) -> pd.DataFrame | np.ndarray:
-        """The rows that stand in for masked features (a DataFrame if columns have names)."""
+        """The rows whose cells replace masked features (a DataFrame if columns have names)."""
         schema = self.game_.schema
         return (
             schema.background.copy() if schema.is_frame else schema.background.to_numpy(copy=True)
@@ -288,14 +289,18 @@ class ConformalExplainer:
     @property
     def game_(self) -> TableGame:
         """The masking game, of the first explained class. A `TreeGame` is on the compiled path."""
-        return self._parts.games[0]
+        if self._fitted is None:
+            raise RuntimeError(NOT_FITTED)
+        return self._fitted.games[0]
 
     @property
     def calibration_(self) -> Calibration:
-        """The calibration rows' forecasts, true similarities and scores, group after group."""
-        parts = [
-            found.calibration for found in self._current_guarantees().values() if found.calibration
-        ]
+        """The calibration rows' forecasts, true similarities and scores, group after group.
+
+        Where the reference is sampled, a similarity is the least favourable that its error allows.
+        """
+        self._require_calibration()
+        parts = [limits.evidence.first_step for limits in self._limits.values() if limits.evidence]
         if not parts:
             raise AttributeError(
                 "This file of version 2 kept nothing about single calibration rows."
@@ -308,40 +313,42 @@ class ConformalExplainer:
         vars(other).update(vars(self))
         return other
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+    def __deepcopy__(self, memo: dict[int, object]) -> Self:
         other = memo[id(self)] = object.__new__(type(self))
         vars(other).update(copy.deepcopy(vars(self), memo))
         return other
 
-    def __reduce_ex__(self, protocol: Any) -> Any:
+    def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[object, ...]:
         """A pickle is the `with_rows` file, together with the model and the user's functions."""
         if self._fitted is None:
             return super().__reduce_ex__(protocol)
-        objects: dict[str, Any] = {}  # Cells that a file cannot hold are left to pickle itself.
+        objects: dict[str, object] = {}  # Cells that a file cannot hold are left to pickle itself.
 
-        def name_of(item: Any) -> str:
+        def name_of(item: object) -> str:
             if callable(item):
                 return self._name_of_function(item)
-            objects[name := f"object {len(objects)}"] = item
+            name = f"object {len(objects)}"
+            objects[name] = item
             return name
 
-        self._write(file := io.BytesIO(), with_rows=True, name_of=name_of)
+        file = io.BytesIO()
+        self._write(file, with_rows=True, name_of=name_of)
         saved = io.BytesIO(file.getvalue())
-        arguments = (saved, "The pickle", self.model, self._functions, self.progress, objects)
-        return self._read, arguments
+        functions = self._fitted.settings.functions
+        return self._read, (saved, "The pickle", self.model, functions, self.progress, objects)
 
-    def _name_of_function(self, item: Any) -> str:
-        for name, function in self._functions.items():
+    def _name_of_function(self, item: object) -> str:
+        for name, function in self._checked_fit().settings.functions.items():
             if function is item:
                 return name
         raise TypeError(f"Cannot save {item!r}: convert {type(item).__name__} cells to text first.")
 
-    def _write(self, file: IO[bytes], with_rows: bool, name_of: Callable[[Any], str]) -> None:
-        self._parts.check_model()
-        guarantees = self._current_guarantees() if self._guarantees else {}
-        confidence = float(check_confidence(self.confidence))
+    def _write(self, file: IO[bytes], with_rows: bool, name_of: Callable[[object], str]) -> None:
+        fitted = self._checked_fit()
+        fitted.check_model()
+        limits = self._limits_at_confidence()
         with counting_calls(self.progress):
-            state = to_state(self._parts, guarantees, confidence, with_rows)
+            state = to_state(fitted, limits, self._checked_confidence(), with_rows)
         archive.write(file, state, name_of)
 
     @classmethod
@@ -349,80 +356,72 @@ class ConformalExplainer:
         cls,
         file: IO[bytes],
         name: str,
-        model: Any,
-        given: dict[str, Any],
+        model: object,
+        given: dict[str, object],
         progress: bool,
-        objects: dict[str, Any] | None = None,
+        objects: dict[str, object] | None = None,
     ) -> Self:
         """Stored pickles call this by name, with these arguments."""
         given = {option: found for option, found in given.items() if found is not None}
         state = archive.read(file, name, given | (objects or {}))
         with counting_calls(progress):
-            fitted, guarantees = from_state(state, name, model, given, progress)
-        self = cls(confidence=state.settings["confidence"], progress=progress, **fitted.settings)
+            fitted, limits = from_state(state, name, model, given, progress)
+        self = cls(confidence=state.confidence, progress=progress, **vars(fitted.settings))
         self._fitted = fitted
-        self._guarantees = guarantees
+        self._limits = limits
         return self
 
-    @property
-    def _functions(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in FUNCTIONS if callable(getattr(self, name))}
+    def _checked_confidence(self) -> float:
+        return float(check_confidence(self.confidence))
 
-    def _checked_settings(self) -> dict[str, Any]:
-        check_confidence(self.confidence)
-        check_method(self.method)
-        measure(self.similarity)
-        if not ((seed := self.random_state) is None or (isinstance(seed, Integral) and seed >= 0)):
-            raise ValueError(f"`random_state` must be an integer from 0 or None, not {seed!r}.")
-        for name in ("explainer", "difficulty"):
-            if not ((function := getattr(self, name)) is None or callable(function)):
-                raise TypeError(f"`{name}` must be a function, not {function!r}.")
-        return {name: getattr(self, name) for name in SETTINGS}
-
-    @property
-    def _parts(self) -> Fitted:
+    def _checked_fit(self) -> Fitted:
         if self._fitted is None:
-            raise RuntimeError("Call `fit` first, and then `calibrate`.")
-        for name, then in self._fitted.settings.items():
-            now = getattr(self, name)
-            if not (now is then or (np.isscalar(now) and np.isscalar(then) and now == then)):
-                changed = f"`{name}` has changed since `fit`. Change it back, or call `fit` again."
-                raise ValueError(CHANGED if name == "model" else changed)
+            raise RuntimeError(NOT_FITTED)
+        self._fitted.settings.require_unchanged_in(self)
         return self._fitted
 
-    def _current_guarantees(self) -> dict[Any, Guarantee]:
-        """For the confidence as it now stands. Raising it far may take more model calls."""
-        if not self._guarantees:
+    def _require_calibration(self) -> None:
+        if not self._limits:
             step = "`calibrate`" if self._fitted else "`fit` and then `calibrate`"
             raise RuntimeError(f"Call {step} first, calibrating on rows that `fit` has not seen.")
-        confidence = float(check_confidence(self.confidence))
-        guarantees = self._guarantees
-        if self._calibration_rows and any(
-            g.lacks_traces_for(confidence) for g in guarantees.values()
-        ):
-            return self._calibrate(*self._calibration_rows)._guarantees
-        self._guarantees = {label: found.at(confidence) for label, found in guarantees.items()}
-        return self._guarantees
 
-    def _game_on(self, X: Any) -> MeteredGame:
-        """Every call starts here: is the model unchanged, and are our outputs for `X` its own?"""
-        self._parts.check_model()
-        return checked_game(self._parts.games, X)
+    def _limits_at_confidence(self) -> dict[Hashable, Limits]:
+        """The user may have set another `confidence` since `calibrate`."""
+        confidence = self._checked_confidence()
+        self._limits = {label: limits.at(confidence) for label, limits in self._limits.items()}
+        return self._limits
 
-    def _true_values(self, game: MeteredGame) -> np.ndarray:
+    def _calibrate_on(self, rows: CalibrationRows) -> Self:
+        engine = self._checked_fit().engine(rows.game)
+        confidence = self._checked_confidence()
         with counting_calls(self.progress):
-            return self._parts.procedure.true_values(game, self.progress)
-
-    def _calibrate(self, game: MeteredGame, true_values: np.ndarray, members: Members) -> Self:
-        procedure = self._parts.procedure
-        confidence = float(check_confidence(self.confidence))
-        guarantees = {}
-        with counting_calls(self.progress):
-            for label, own in members.items():
-                calibration, trace = procedure.calibrate(
-                    game.take(own), true_values[own], confidence, self.steps
+            self._limits = {
+                label: engine.calibrate(
+                    members, confidence, steps=self.steps, reference=rows.reference.take(members)
                 )
-                guarantees[label] = Guarantee.of(calibration, trace, confidence)
-        self._guarantees = guarantees
-        self._calibration_rows = (game, true_values, members)
+                for label, members in rows.members.items()
+            }
+        self._calibration_rows = rows
         return self
+
+    def _explain(
+        self, X: object, min_similarity: float | None, groups: ArrayLike | None
+    ) -> tuple[Result, RowsGame]:
+        self._require_calibration()
+        limits = self._limits_at_confidence()
+        fitted = self._checked_fit()
+        game = fitted.game_on(X)
+        engine = fitted.engine(game)
+        by_group = members_of(groups, X, len(game.rows))
+        require_calibrated(by_group, limits)
+        found = Explanations.zeros(*game.rows.shape)
+        with counting_calls(self.progress):
+            for label, members in by_group.items():
+                # In parts, so that the working memory does not grow with the rows.
+                for part in batches(len(members), ITEMS_A_BATCH):
+                    some = members[part]
+                    found.put(some, engine.explain(some, limits[label], min_similarity))
+        trusts_reference = any(group.trusts_reference for group in limits.values())
+        is_about_reference = trusts_reference or self.reference_coalitions is not None
+        result = result_of(found, game, self.confidence, engine.measure.name, is_about_reference)
+        return result, game

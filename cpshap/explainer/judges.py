@@ -2,8 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, Protocol
 
 import numpy as np
 import xgboost
@@ -13,13 +11,14 @@ from cpshap.approximators import probe
 from cpshap.approximators.observation import Estimate, Observation
 from cpshap.conformal import Forecast
 from cpshap.difficulty import DIFFICULTIES, FLOOR, Case, Neighbours
-from cpshap.explainer.boosting import Committee, boost, predict
+from cpshap.explainer.boosting import Parameters, boost, predict
 from cpshap.similarity import cosine, direction, to_angle
 
 # scikit-learn's GradientBoostingRegressor(n_estimators=600), with histogram splits.
-PAPER_BOOSTER: dict[str, Any] = {"rounds": 600, "max_depth": 3, "eta": 0.1, "lambda": 0}
-CENTRE_BOOSTER: dict[str, Any] = {
-    "rounds": 150,
+PAPER_ROUNDS = 600
+PAPER_BOOSTER: Parameters = {"max_depth": 3, "eta": 0.1, "lambda": 0}
+CENTRE_ROUNDS = 150
+CENTRE_BOOSTER: Parameters = {
     "max_depth": 5,
     "eta": 0.08,
     "subsample": 0.8,
@@ -27,8 +26,9 @@ CENTRE_BOOSTER: dict[str, Any] = {
     "min_child_weight": 5,
     "max_bin": 64,
 }
-ERROR_BOOSTER: dict[str, Any] = CENTRE_BOOSTER | {
-    "rounds": 100,
+ERROR_ROUNDS = 100
+ERROR_BOOSTER: Parameters = {
+    **CENTRE_BOOSTER,
     "max_depth": 3,
     "objective": "reg:gamma",
     "min_child_weight": 30,
@@ -37,10 +37,6 @@ FOLDS = 4
 # Below 1, hard rows get a little less than their share, which buys narrower intervals on average.
 DIFFICULTY_POWER = 0.7
 SMALLEST_ANGLE = 1e-4
-
-
-class Judge(Protocol):
-    def rate(self, observed: Observation, estimate: Estimate) -> Forecast: ...
 
 
 def paper_features(observed: Observation, estimate: Estimate) -> np.ndarray:
@@ -62,10 +58,18 @@ class PaperJudge:
     def rate(self, observed: Observation, estimate: Estimate) -> Forecast:
         centre = predict(self.regressor, paper_features(observed, estimate))
         probability = expit(observed.output) if self.log_odds else observed.output
-        known = observed.inputs, estimate.values, probability, self.null_values
-        case = Case(*(array.copy() for array in known), self.neighbours, self.floor)  # type: ignore
+        # Copies, since the user's function might change them.
+        case = Case(
+            inputs=observed.inputs.copy(),
+            values=estimate.values.copy(),
+            probability=probability.copy(),
+            null_values=self.null_values.copy(),
+            neighbours=self.neighbours,
+            floor=self.floor,
+        )
         function = self.difficulty if callable(self.difficulty) else DIFFICULTIES[self.difficulty]
-        if (difficulty := np.asarray(function(case), float)).shape != centre.shape:
+        difficulty = np.asarray(function(case), float)
+        if difficulty.shape != centre.shape:
             raise ValueError(
                 f"`difficulty` returned shape {difficulty.shape} for {len(centre)} rows."
             )
@@ -74,7 +78,8 @@ class PaperJudge:
 
 def rich_features(observed: Observation, estimate: Estimate, ridge: float) -> np.ndarray:
     """The row, the explanation's length and direction, and its misfit to the probe, if any."""
-    length, heading = np.linalg.norm(estimate.values, axis=1), direction(estimate.values)
+    length = np.linalg.norm(estimate.values, axis=1)
+    heading = direction(estimate.values)
     columns = [
         observed.inputs,
         heading,
@@ -108,26 +113,23 @@ class LearnedJudge:
         """`features` describe each item and its fast values."""
         angle = to_angle(true_similarity)
         fold = np.random.default_rng(0).permutation(len(angle)) % FOLDS
-        centres, out_of_fold = [], np.empty(len(angle))
+        centres = []
+        out_of_fold = np.empty(len(angle))
         for held_out in (fold == index for index in np.unique(fold)):
             rest = ~held_out if len(angle) > 1 else held_out
-            centres.append(boost(features[rest], angle[rest], **CENTRE_BOOSTER))
+            centres.append(boost(features[rest], angle[rest], CENTRE_ROUNDS, CENTRE_BOOSTER))
             out_of_fold[held_out] = predict(centres[-1], features[held_out])
         error = abs(angle - out_of_fold) + SMALLEST_ANGLE
         inputs = np.column_stack([features, out_of_fold])
-        return cls(centres, boost(inputs, error, **ERROR_BOOSTER), DIFFICULTY_POWER)
+        return cls(centres, errors=boost(inputs, error, ERROR_ROUNDS, ERROR_BOOSTER))
 
     def __call__(self, features: np.ndarray) -> Forecast:
-        centre = self._committee(features).mean(axis=0)
+        centre = np.mean([predict(booster, features) for booster in self.centres], axis=0)
         error = predict(self.errors, np.column_stack([features, centre.astype(np.float32)]))
         return Forecast(centre, error**self.power, angular=True)
 
     def rate(self, observed: Observation, estimate: Estimate) -> Forecast:
         return self(rich_features(observed, estimate, self.ridge))
-
-    @cached_property
-    def _committee(self) -> Committee:
-        return Committee(self.centres)
 
 
 @dataclass(frozen=True)
@@ -142,12 +144,13 @@ class QuantileJudge:
     def train(
         cls, features: np.ndarray, similarity: np.ndarray, confidence: float
     ) -> "QuantileJudge":
-        settings: dict[str, Any] = CENTRE_BOOSTER | {
+        parameters: Parameters = {
+            **CENTRE_BOOSTER,
             "objective": "reg:quantileerror",
             "quantile_alpha": np.array([1 - confidence, 1 + confidence]) / 2,
             "min_child_weight": 30,
         }
-        return cls(boost(features, to_angle(similarity), **settings))
+        return cls(boost(features, to_angle(similarity), CENTRE_ROUNDS, parameters))
 
     def rate(self, observed: Observation, estimate: Estimate) -> Forecast:
         low, high = predict(self.quantiles, rich_features(observed, estimate, self.ridge)).T
@@ -165,3 +168,6 @@ class ProbeJudge:
         corrected = probe.corrected(estimate.values, observed, self.ridge)
         angle = to_angle(cosine(estimate.values, corrected)) + self.floor
         return Forecast(angle, angle, angular=True)
+
+
+Judge = PaperJudge | LearnedJudge | QuantileJudge | ProbeJudge

@@ -4,23 +4,25 @@ from typing import Literal, NamedTuple
 
 from cpshap.difficulty import DIFFICULTIES
 
+ApproximatorKind = Literal["fastshap", "kernel", "guided", "own"]
+
 
 class Method(NamedTuple):
-    approximator: Literal["fastshap", "kernel", "guided", "own"] | None
-    judge: str | None  # "learned", "quantile", or the paper's judge with the difficulty so named.
+    approximator: ApproximatorKind
+    judge: str  # "learned", "quantile", or the paper's judge with the difficulty so named.
     has_probe: bool
 
 
 PAPER_METHODS = ("baseline", "knn", "prob_diff", "exp_prob", "sim_to_null")
-METHODS = {
+TRAINED_METHODS = {
     **{name: Method("fastshap", name, has_probe=False) for name in DIFFICULTIES},
     "learned": Method("fastshap", "learned", has_probe=False),
     "cqr": Method("fastshap", "quantile", has_probe=False),
     "probe": Method("fastshap", "learned", has_probe=True),
     "kernel": Method("kernel", "learned", has_probe=True),
     "best": Method("guided", "learned", has_probe=True),
-    "adaptive": Method(None, None, has_probe=False),  # It starts with the growing sample.
 }
+METHODS = (*TRAINED_METHODS, "adaptive")  # The last has no step zero, and so needs no training.
 
 
 def check_method(method: str) -> str:

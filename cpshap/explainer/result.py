@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Sized
 from dataclasses import dataclass
 from html import escape
 from textwrap import fill
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
+from cpshap.engine import Explanations
 from cpshap.game.cells import as_floats, comparable, holds_numbers
+from cpshap.game.rows import RowsGame
 
 if TYPE_CHECKING:
     import shap
@@ -30,16 +33,21 @@ class Result:
         base_value: The model's mean output over the background. It is one number, or with
             `target_class="predicted"` one a row.
         output: The model's output.
-        similarity: The predicted similarity between `values` and the reference.
-        lower: The lower end of the interval for that similarity.
+        similarity: The predicted similarity between `values` and the true values.
+        lower: The lower end of the interval for that similarity. With `min_similarity` it is at
+            least that, unless the row is `unsettled`.
         upper: Its upper end.
-        recomputed: True where `values` are the reference itself, so the similarity is 1.
+        recomputed: True where `values` are the reference itself.
+        exact: True where that reference is exact, so that the similarity is 1.
+        unsettled: True where the reference reached its cap on calls before it could vouch for
+            `min_similarity`, as when two values nearly tie. `lower` is what it does vouch for.
         data: The explained rows.
         confidence: The intervals' confidence.
         measure: The name of the similarity.
         calls: The model evaluations that each row cost, a masked copy counting as one.
         target_class: The class, or the position of the output, that each row's values explain.
         subject: The explained output and the game, in words.
+        compared_with: What the similarity is to, in words: the true values, or the reference.
     """
 
     values: np.ndarray
@@ -49,12 +57,15 @@ class Result:
     lower: np.ndarray
     upper: np.ndarray
     recomputed: np.ndarray
+    exact: np.ndarray
+    unsettled: np.ndarray
     data: pd.DataFrame
     confidence: float
     measure: str
     calls: np.ndarray
     target_class: np.ndarray
     subject: str
+    compared_with: str
 
     def __len__(self) -> int:
         return len(self.values)
@@ -113,7 +124,8 @@ class Result:
         """Draw the largest values of the row at position `row`, above its interval."""
         import matplotlib.pyplot as plt
 
-        values, base_value = self.values[row], np.full(len(self), self.base_value)[row]
+        values = self.values[row]
+        base_value = np.full(len(self), self.base_value)[row]
         shown = np.argsort(-abs(values), kind="stable")[:max_features][::-1]
         heights = [0.6 + 0.3 * len(shown), 0.4]
         figure, (bars, band) = plt.subplots(
@@ -127,15 +139,16 @@ class Result:
         bars.locator_params(axis="x", nbins=5)
         bars.set_xlabel("Shapley value")
         bars.set_title(f"Output {self.output[row]:.3g}, base value {base_value:.3g}")
-        lower, upper = self.lower[row], self.upper[row]
+        lower = self.lower[row]
+        upper = self.upper[row]
         band.plot([lower, upper], [0, 0], color="#6699CC", linewidth=9, solid_capstyle="butt")
         band.plot(self.similarity[row], 0, "o", color="black")
         span = np.clip(2 * (1 - lower), 0.05, 2)
         band.set(xlim=(1 - 1.02 * span, 1 + 0.02 * span), yticks=[])
-        band.set_xlabel(f"Similarity to the reference ({self.measure})")
+        band.set_xlabel(f"Similarity to {self.compared_with} ({self.measure})")
         places = _decimals(self.lower[[row]])
         interval = f"{100 * self.confidence:g}% interval: {lower:.{places}f} to {upper:.{places}f}"
-        band.set_title("Recomputed: the reference values" if self.recomputed[row] else interval)
+        band.set_title("Recomputed: the exact values" if self.exact[row] else interval)
         return figure
 
     def _preview(self) -> pd.DataFrame:
@@ -151,11 +164,50 @@ class Result:
     def _title(self) -> str:
         return (
             f"Shapley values of {len(self):,} {'row' if len(self) == 1 else 'rows'}, with "
-            f"{100 * self.confidence:g}% intervals for their {self.measure} similarity to the "
-            f"reference. They explain {self.subject}."
+            f"{100 * self.confidence:g}% intervals for their {self.measure} similarity to "
+            f"{self.compared_with}. They explain {self.subject}."
             + ("" if np.ndim(self.base_value) else f" Base value {self.base_value:.4g}.")
+            + self._about_unsettled_rows()
             + (f" The first {PREVIEW_ROWS}:" if len(self) > PREVIEW_ROWS else "")
         )
+
+    def _about_unsettled_rows(self) -> str:
+        if not self.unsettled.any():
+            return ""
+        return (
+            f" For {self.unsettled.sum():,} of them, marked in `unsettled`, the most calls allowed "
+            "could not vouch for `min_similarity`: see their `lower`."
+        )
+
+
+def result_of(
+    found: Explanations, game: RowsGame, confidence: float, measure: str, is_about_reference: bool
+) -> Result:
+    """The engine's explanations of the game's rows, with what a reader needs to know about them."""
+    outputs = [each.predict.output for each in game.games]
+    classes = np.array([output.classes[output.column] for output in outputs])
+    explained = str(outputs[0])
+    if game.has_choice:
+        explained = f"the {outputs[0].noun} of each row's predicted class"
+    against = "one baseline row" if game.n_stand_ins == 1 else f"{game.n_stand_ins} background rows"
+    return Result(
+        values=found.values,
+        base_value=found.base_value if game.has_choice else game.games[0].base_value,
+        output=found.output,
+        similarity=found.similarity,
+        lower=found.lower,
+        upper=found.upper,
+        recomputed=found.recomputed,
+        exact=found.exact,
+        unsettled=found.unsettled,
+        data=game.rows,
+        confidence=confidence,
+        measure=measure,
+        calls=found.calls,
+        target_class=classes[game.chosen],
+        subject=f"{explained}, against {against}",
+        compared_with="the reference" if is_about_reference else "the true values",
+    )
 
 
 def _decimals(lower: np.ndarray) -> int:
@@ -164,15 +216,15 @@ def _decimals(lower: np.ndarray) -> int:
     return int(np.clip(1 - np.floor(np.log10(gap)), 3, 9))
 
 
-def _cell(cell: Any) -> str:
-    if pd.api.types.is_list_like(cell):
+def _cell(cell: object) -> str:
+    if isinstance(cell, Sized) and pd.api.types.is_list_like(cell):
         return f"{len(cell)} items"
     if pd.isna(cell):
         return "missing"
     return f"{cell:.4g}" if isinstance(cell, float | np.floating) else str(cell)
 
 
-def _label(cell: Any) -> Any:
+def _label(cell: object) -> object:
     if type(cell) in (int, float):
         return cell
     return _no_maths(_cell(cell) if pd.api.types.is_list_like(cell) else str(cell))

@@ -1,13 +1,11 @@
 """`shapley_values`: the reference for a user's rows, with no training and no calibration."""
 
-from typing import Any
-
 import numpy as np
 
 from cpshap.forms import as_frame, has_names, is_one_row, kind_of
 from cpshap.game.agreement import checked_game
 from cpshap.game.building import Table
-from cpshap.game.metered import MeteredGame
+from cpshap.game.rows import RowsGame
 from cpshap.progress import counting_calls
 from cpshap.reference import Reference
 
@@ -15,12 +13,12 @@ FEWEST_ROWS_FOR_A_MEAN = 24
 
 
 def shapley_values(
-    model: Any,
-    X: Any,
+    model: object,
+    X: object,
     *,
-    background: Any = None,
-    baseline: Any = None,
-    target_class: Any = None,
+    background: object = None,
+    baseline: object = None,
+    target_class: object = None,
     log_odds: bool = False,
     reference_coalitions: int | None = None,
     random_state: int = 0,
@@ -53,7 +51,7 @@ def shapley_values(
         if uses_backgrounds_form:
             game = checked_game(table.games, X)
         else:
-            game = MeteredGame(table.games, table.rows)
+            game = RowsGame(table.games, table.rows)
         values = Reference(game, random_state, reference_coalitions)(game.everyone)
     if uses_backgrounds_form and table.games[0].schema.is_frame and has_names(kind_of(X)):
         return values[:, game.rows.columns.get_indexer(as_frame(X).columns)]  # In the row's order.

@@ -14,9 +14,9 @@ import pandas as pd
 from cpshap.coalitions import batches
 from cpshap.forms import COLUMNAR, Form, kind_of
 from cpshap.game.masking import CELLS_A_BATCH, TableGame
-from cpshap.game.metered import MeteredGame
 from cpshap.game.models import Predictor
 from cpshap.game.outputs import as_matrix
+from cpshap.game.rows import RowsGame
 
 READS_THE_INDEX = (
     "The model reads the index of its rows, and a masked copy of a row has none. Move what it "
@@ -24,16 +24,16 @@ READS_THE_INDEX = (
 )
 
 
-def checked_game(games: Sequence[TableGame], table: Any) -> MeteredGame:
+def checked_game(games: Sequence[TableGame], table: Any) -> RowsGame:
     """The game on the user's `table`, on a path that gives each row the model's own output."""
     predict = games[0].predict
     rows = predict.schema.conform(table)
     scores = _own_scores(predict, table, rows)
-    game = MeteredGame(games, rows)
+    game = RowsGame(games, rows)
     by_class = np.array([each.predict.output.pick(scores) for each in games])
     own = by_class[game.chosen, game.everyone]
     if game.is_compiled and _differing(game, own).any():
-        game = MeteredGame([TableGame(each.predict) for each in games], rows)
+        game = RowsGame([TableGame(each.predict) for each in games], rows)
     if _differing(game, own).any():
         raise ValueError(_why_outputs_differ(game, own, table))
     return game
@@ -104,12 +104,12 @@ def _untouched_batches(predict: Predictor, table: Any, parts: list[slice]) -> li
     return []
 
 
-def _differing(game: MeteredGame, own: np.ndarray) -> np.ndarray:
+def _differing(game: RowsGame, own: np.ndarray) -> np.ndarray:
     ours = game.output(game.everyone)
     return ~(abs(ours - own) <= game.games[0].tolerance(ours))
 
 
-def _why_outputs_differ(game: MeteredGame, own: np.ndarray, table: Any) -> str:
+def _why_outputs_differ(game: RowsGame, own: np.ndarray, table: Any) -> str:
     differing = _differing(game, own)
     first = differing.argmax()
     predict = game.games[game.chosen[first]].predict

@@ -6,7 +6,7 @@ import pandas as pd
 from cpshap.coalitions import of_sizes
 from cpshap.game.cells import as_floats, comparable, holds_numbers
 from cpshap.game.masking import TableGame
-from cpshap.game.metered import MeteredGame
+from cpshap.game.rows import RowsGame
 
 STAND_INS = 100
 MOST_CANDIDATES = 4000
@@ -16,7 +16,7 @@ SWEEPS = 3
 RANDOM_STREAM = 7  # Other parts draw from other streams of the same seed.
 
 
-def representative(table: MeteredGame, seed: int) -> np.ndarray:
+def representative(table: RowsGame, seed: int) -> np.ndarray:
     """The positions of `STAND_INS` rows that give nearly the same Shapley values as all the rows.
 
     A random choice often misses the few rows that the model scores highly. But the values depend

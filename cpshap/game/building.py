@@ -1,7 +1,6 @@
 """From a model, rows and a choice of background to the games that explain them."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,9 +10,9 @@ from cpshap.game.agreement import checked_game, refuse_unsteady
 from cpshap.game.background import mean_row, representative
 from cpshap.game.ensembles import read_ensemble
 from cpshap.game.masking import TableGame, TreeGame
-from cpshap.game.metered import MeteredGame
 from cpshap.game.models import Caller, Predictor, model_columns
 from cpshap.game.outputs import OUTPUT_VERSION
+from cpshap.game.rows import RowsGame
 from cpshap.game.schema import Schema
 from cpshap.game.witnesses import witnesses
 
@@ -32,12 +31,12 @@ class Table:
     @classmethod
     def read(
         cls,
-        model: Any,
-        table: Any,
+        model: object,
+        table: object,
         *,
-        baseline: Any = None,
-        background: Any = None,
-        target_class: Any = None,
+        baseline: object = None,
+        background: object = None,
+        target_class: object = None,
         log_odds: bool = False,
         compiled: bool = True,
         seed: int = 0,
@@ -55,7 +54,7 @@ class Table:
             return [compile_if_faithful(game, sample) for game in general] if compiled else general
 
         if baseline is None and background is None:
-            stand_in_positions = representative(MeteredGame(over(sample), rows), seed)
+            stand_in_positions = representative(RowsGame(over(sample), rows), seed)
             stand_ins = rows.iloc[stand_in_positions]
         else:
             stand_in_positions = None
@@ -68,12 +67,12 @@ class Table:
 
 
 def masking_game(
-    model: Any,
-    rows: Any,
-    baseline: Any = None,
+    model: object,
+    rows: object,
+    baseline: object = None,
     *,
-    background: Any = None,
-    target_class: Any = None,
+    background: object = None,
+    target_class: object = None,
     log_odds: bool = False,
     compiled: bool = True,
 ) -> TableGame:
@@ -97,7 +96,7 @@ def masking_game(
     return game
 
 
-def named_stand_ins(schema: Schema, baseline: Any, background: Any) -> pd.DataFrame:
+def named_stand_ins(schema: Schema, baseline: object, background: object) -> pd.DataFrame:
     """The rows that the user asked for. `schema` still has the whole table as its background."""
     if background is not None:
         return schema.conform(background)
@@ -115,10 +114,10 @@ def named_stand_ins(schema: Schema, baseline: Any, background: Any) -> pd.DataFr
 
 
 def general_games(
-    model: Any,
+    model: object,
     schema: Schema,
     sample: pd.DataFrame,
-    target_class: Any,
+    target_class: object,
     log_odds: bool,
     output_version: int = OUTPUT_VERSION,
 ) -> list[TableGame]:

@@ -3,6 +3,7 @@
 - `state`: what a file holds of an explainer, and how `load` rebuilds the explainer from it.
 - `without_rows`: how a default file leaves out the user's cells, and gets them back from `rows=`.
 - `proofs`: the few numbers by which `load` knows the same model and the same results.
+- `parts`: the classes that a file may hold, and their versions.
 - `archive`: from that state to bytes and back.
 - `version1`, `version2`: migrations, each to the next version.
 """

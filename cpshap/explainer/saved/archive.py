@@ -1,18 +1,16 @@
 """The saved form of an explainer: a NumPy archive of plain arrays, with a JSON header.
 
-The header is `{"format", "version", "state"}`. In `state`, anything that JSON lacks is an object
-`{"kind", "data"}`. A part's kind is its tag in `PARTS`, and its data are its fields in order, so
-classes and fields may be renamed and moved. Nothing is pickled, and loading builds only those.
+The header is `{"format", "version", "state"}`. In `state`, one of our `parts` is an object
+`{"part", "version", "fields"}`, and anything else that JSON lacks is an object `{"kind", "data"}`.
+Nothing is pickled, and loading builds only what this file and `parts` name.
 """
 
 import json
 import zipfile
 import zlib
 from collections.abc import Callable, Mapping
-from dataclasses import fields
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
-from pkgutil import resolve_name
 from typing import IO, Any
 from uuid import UUID
 
@@ -21,44 +19,12 @@ import pandas as pd
 import pyarrow
 import xgboost
 
-from cpshap.explainer.saved import version1, version2
+from cpshap.explainer.saved import parts, version1, version2
 from cpshap.explainer.saved.state import State
 
 FORMAT = "cpshap explainer"
 VERSION = 3
-# By name, so that a file without a network does not load torch.
-PARTS = {
-    "calibration": "conformal:Calibration",
-    "forecast": "conformal:Forecast",
-    "neighbours": "difficulty:Neighbours",
-    "precision": "reference:Precision",
-    "stopping rule": "stopping:StoppingRule",
-    "form": "forms:Form",
-    "columns": "game.schema:Schema",
-    "encoder": "approximators.encoding:Encoder",
-    "fastshap": "approximators.fastshap:FastShap",
-    "growing sample": "approximators.growing:GrowingSample",
-    "probe network": "approximators.guided:ProbeNetwork",
-    "own explainer": "approximators.own:OwnExplainer",
-    "probe kernelshap": "approximators.probe:ProbeKernelShap",
-    "fast step": "explainer.fast_step:FastStep",
-    "training rows": "explainer.guards:TrainingRows",
-    "learned judge": "explainer.judges:LearnedJudge",
-    "paper judge": "explainer.judges:PaperJudge",
-    "probe judge": "explainer.judges:ProbeJudge",
-    "quantile judge": "explainer.judges:QuantileJudge",
-    "guarantee": "explainer.procedure:Guarantee",
-    "model proof": "explainer.saved.proofs:ModelProof",
-    "result proof": "explainer.saved.proofs:ResultProof",
-    "state": "explainer.saved.state:State",
-    "with rows": "explainer.saved.state:WithRows",
-    "without rows": "explainer.saved.state:WithoutRows",
-    "blanked step": "explainer.saved.without_rows:BlankedStep",
-    "place": "explainer.saved.without_rows:Place",
-    "columns of version 2": "explainer.saved.version2:SchemaWithUnnamedCategories",
-}
-TAGS = {f"cpshap.{place}": tag for tag, place in PARTS.items()}
-TEXT_CELLS: dict[str, Any] = {
+TEXT_CELLS: dict[str, Callable[[str], object]] = {
     "Timestamp": pd.Timestamp,
     "Timedelta": pd.Timedelta,
     "date": date.fromisoformat,
@@ -70,7 +36,7 @@ TEXT_CELLS: dict[str, Any] = {
 }
 
 
-def write(file: IO[bytes], state: State, name_of: Callable[[Any], str]) -> None:
+def write(file: IO[bytes], state: State, name_of: Callable[[object], str]) -> None:
     """`name_of` names each object that a file cannot hold, such as a user's function, or raises.
 
     `read` must be given those objects again, under their names.
@@ -80,7 +46,7 @@ def write(file: IO[bytes], state: State, name_of: Callable[[Any], str]) -> None:
     np.savez_compressed(file, header=np.frombuffer(json.dumps(header).encode(), np.uint8), **arrays)
 
 
-def read(file: IO[bytes], name: str, given: Mapping[str, Any]) -> State:
+def read(file: IO[bytes], name: str, given: Mapping[str, object]) -> State:
     """The state in today's form, whichever version wrote it. `given` holds `load`'s arguments."""
     damage = (ValueError, LookupError, TypeError, EOFError, OSError, zipfile.BadZipFile, zlib.error)
     try:
@@ -90,6 +56,10 @@ def read(file: IO[bytes], name: str, given: Mapping[str, Any]) -> State:
             raise ValueError(header["format"])
         version = header["version"]
         state: Any = _decode(header["state"], arrays, given) if version <= VERSION else None
+    except parts.OtherVersionError as error:
+        raise ValueError(
+            f"{name} holds {error}. Open it with the cpshap that saved it, or fit again."
+        ) from None
     except damage as error:
         raise ValueError(f"{name} is not a saved explainer, or is damaged or cut short.") from error
     if version > VERSION:
@@ -104,8 +74,8 @@ def read(file: IO[bytes], name: str, given: Mapping[str, Any]) -> State:
     return state
 
 
-def _encode(item: Any, arrays: dict[str, Any], name_of: Callable[[Any], str]) -> Any:
-    def tagged(kind: str, data: Any) -> dict[str, Any]:
+def _encode(item: object, arrays: dict[str, Any], name_of: Callable[[object], str]) -> object:
+    def tagged(kind: str, data: object) -> dict[str, object]:
         return {"kind": kind, "data": _encode(data, arrays, name_of)}
 
     match item:
@@ -122,13 +92,15 @@ def _encode(item: Any, arrays: dict[str, Any], name_of: Callable[[Any], str]) ->
         case dict():
             return tagged("dict", [list(pair) for pair in item.items()])
         case np.ndarray() if item.dtype != object:
-            arrays[name := f"array{len(arrays)}"] = item
+            name = f"array{len(arrays)}"
+            arrays[name] = item
             return tagged("array", name)
         case np.ndarray():
             return tagged("objects", item.tolist())
         case pyarrow.ChunkedArray():
             table = pyarrow.table({"cells": item})
-            with pyarrow.ipc.new_stream(sink := pyarrow.BufferOutputStream(), table.schema) as out:
+            sink = pyarrow.BufferOutputStream()
+            with pyarrow.ipc.new_stream(sink, table.schema) as out:
                 out.write_table(table)
             return tagged("arrow", np.frombuffer(sink.getvalue(), np.uint8))
         case xgboost.Booster():
@@ -155,12 +127,14 @@ def _encode(item: Any, arrays: dict[str, Any], name_of: Callable[[Any], str]) ->
             type(item).__name__ in TEXT_CELLS
         ):
             return tagged(type(item).__name__, str(item))
-    if tag := TAGS.get(f"{type(item).__module__}:{type(item).__name__}"):
-        return tagged(tag, [getattr(item, field.name) for field in fields(item)])
+    if part := parts.describe(item):
+        tag, version, by_name = part
+        encoded = {name: _encode(value, arrays, name_of) for name, value in by_name.items()}
+        return {"part": tag, "version": version, "fields": encoded}
     return tagged("function", name_of(item))
 
 
-def _cells_and_dtype(column: pd.Series) -> list[Any]:
+def _cells_and_dtype(column: pd.Series) -> list[object]:
     if isinstance(column.dtype, pd.ArrowDtype):  # Not all of these can be rebuilt from a name.
         return [pyarrow.table({"cells": column})["cells"], None]
     if isinstance(column.dtype, np.dtype) and column.dtype != object:
@@ -168,12 +142,16 @@ def _cells_and_dtype(column: pd.Series) -> list[Any]:
     return [column.tolist(), column.dtype]
 
 
-def _decode(item: Any, arrays: Any, functions: Mapping[str, Any]) -> Any:
+def _decode(item: Any, arrays: Mapping[str, np.ndarray], functions: Mapping[str, object]) -> Any:
     if isinstance(item, list):
         return [_decode(element, arrays, functions) for element in item]
     if not isinstance(item, dict):
         return item
-    kind, data = item["kind"], _decode(item["data"], arrays, functions)
+    if "part" in item:
+        by_name = {name: _decode(one, arrays, functions) for name, one in item["fields"].items()}
+        return parts.build(item["part"], item["version"], by_name)
+    kind = item["kind"]
+    data = _decode(item["data"], arrays, functions)
     match kind:
         case "function":
             return functions.get(data)
@@ -203,7 +181,5 @@ def _decode(item: Any, arrays: Any, functions: Mapping[str, Any]) -> Any:
     if kind in TEXT_CELLS:
         return TEXT_CELLS[kind](data)
     if kind in version1.KINDS:
-        kind, data = version1.KINDS[kind](**data)
-    if kind in version2.KINDS:
-        return version2.KINDS[kind](*data)
-    return resolve_name(f"cpshap.{PARTS[kind]}")(*data) if kind else data
+        return version1.build(kind, data)
+    return version2.build(kind, data)

@@ -8,16 +8,19 @@ from typing import Self
 
 import numpy as np
 
+from cpshap.batch import Batch
+from cpshap.engine.walk import nobody
 from cpshap.explainer.fitted import Fitted
 from cpshap.explainer.guards import CHANGED
 from cpshap.game.masking import TreeGame
-from cpshap.game.metered import MeteredGame
+from cpshap.game.rows import RowsGame
+from cpshap.stopping import SMALLEST_DOUBT, forecast_doubt
 
 BLENDS = 4
 POOLS = 5  # The example rows are averaged in so many small pools.
 EXAMPLE_ROWS = 2 * POOLS
-QUALITY_COLUMNS = 5  # `Procedure.examples` ends in so many, after the values.
-REPEATS = 5  # Of an `explainer` that samples, to see how far its results stray.
+NEXT_STEP_COLUMNS = BLENDS + 1  # A summary ends in so many about the step after the first.
+REPEATS = 5  # A user's `explainer` may sample, so it is run often enough to see how far it strays.
 
 
 def blends(numbers: np.ndarray) -> np.ndarray:
@@ -54,14 +57,16 @@ class ResultProof:
 
     @classmethod
     def of(cls, fitted: Fitted) -> Self:
-        repeats = 1 if fitted.settings["explainer"] is None else REPEATS
+        repeats = 1 if fitted.settings.explainer is None else REPEATS
         runs = np.array([_summary(fitted, EXAMPLE_ROWS) for _ in range(repeats)])
         return cls(EXAMPLE_ROWS, runs.mean(axis=0), np.ptp(runs, axis=0).max(axis=0))
 
-    def check(self, fitted: Fitted, name: str) -> None:
+    def check(self, fitted: Fitted, name: str, only_first_step: bool) -> None:
         size = abs(self.summary)
         allowed = 1e-3 * size.max(axis=0) + 1e-6 * size.max() + 2 * self.noise
         is_off = abs(_summary(fitted, self.n_rows) - self.summary) > allowed
+        if only_first_step:
+            is_off = is_off[:, :-NEXT_STEP_COLUMNS]
         # Another machine's rounding may tip one row over a split of the judge's trees.
         if is_off.any(axis=1).sum() > 1:
             raise ValueError(
@@ -71,14 +76,28 @@ class ResultProof:
             )
 
 
-def summarise(examples: np.ndarray) -> np.ndarray:
-    """For each pool of rows, the mean of their blended values and of their quality."""
-    values, quality = np.hsplit(examples, [-QUALITY_COLUMNS])
-    by_row = np.hstack([blends(values), quality])
+def summarise(
+    values: np.ndarray, quality: list[np.ndarray], next_values: np.ndarray, next_doubt: np.ndarray
+) -> np.ndarray:
+    """For each pool of rows, the means of these numbers about their first two steps."""
+    by_row = np.column_stack([blends(values), *quality, blends(next_values), next_doubt])
     pools = np.array_split(by_row, min(POOLS, len(by_row)))
     return np.array([pool.mean(axis=0) for pool in pools])
 
 
 def _summary(fitted: Fitted, n_rows: int) -> np.ndarray:
-    game = MeteredGame(fitted.games, fitted.fingerprint.rows[:n_rows])
-    return summarise(fitted.procedure.examples(game))
+    """It depends on every part that calibration relied on."""
+    game = RowsGame(fitted.games, fitted.fingerprint.rows[:n_rows])
+    engine = fitted.engine(game)
+    steps = engine.walk(Batch(game, game.everyone), stops=nobody, most_steps=2)
+    first, *later = (rated for rated, _ in steps)
+    next_values = first.values.copy()
+    next_doubt = np.full(len(game.rows), SMALLEST_DOUBT)
+    for rated in later:
+        next_values[rated.which] = rated.values
+        next_doubt[rated.which] = rated.doubt
+    # The measure may be the user's, so it is tried on some other values too.
+    similarity = engine.measure(first.values, first.values + np.roll(first.values, 1, axis=1))
+    forecast = first.forecast
+    quality = [forecast.centre, forecast.difficulty, forecast_doubt(forecast), similarity]
+    return summarise(first.values, quality, next_values, next_doubt)

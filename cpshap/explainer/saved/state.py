@@ -1,6 +1,6 @@
 """What a file holds of an explainer, and how `load` rebuilds the explainer from it."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,21 +8,23 @@ import numpy as np
 import pandas as pd
 
 from cpshap.approximators.growing import GrowingSample
-from cpshap.explainer.fast_step import FastStep
-from cpshap.explainer.fitted import FUNCTIONS, Fitted, new_training
+from cpshap.engine import Limits
+from cpshap.explainer.fitted import Fitted
 from cpshap.explainer.guards import Fingerprint, TrainingRows
-from cpshap.explainer.procedure import Guarantee, Procedure
+from cpshap.explainer.judged import JudgedApproximator
 from cpshap.explainer.saved.proofs import ModelProof, ResultProof
-from cpshap.explainer.saved.without_rows import BlankedStep, cell_at, checksum, place_of
+from cpshap.explainer.saved.without_rows import BlankedApproximator, cell_at, checksum, place_of
+from cpshap.explainer.settings import Settings
+from cpshap.explainer.training.data import TrainingData
+from cpshap.explainer.training.trainer import Trainer
 from cpshap.forms import Form
 from cpshap.game.agreement import checked_game
 from cpshap.game.building import compile_if_faithful, general_games, named_stand_ins
-from cpshap.game.masking import TreeGame
-from cpshap.game.metered import MeteredGame
+from cpshap.game.masking import TableGame, TreeGame
+from cpshap.game.rows import RowsGame
 from cpshap.game.schema import Schema, require_columns
 from cpshap.game.witnesses import witnesses
 from cpshap.reference import Precision, Reference
-from cpshap.similarity import measure
 
 
 @dataclass(frozen=True)
@@ -33,32 +35,33 @@ class WithRows:
     rows: pd.DataFrame | None  # Those of `fit`. Files of versions 1 and 2 lack them.
     witnesses: pd.DataFrame
     training_rows: TrainingRows
-    fast: FastStep | None
+    step_zero: JudgedApproximator | None
 
 
 @dataclass(frozen=True)
 class WithoutRows:
     """What a default file holds in place of `WithRows`."""
 
-    columns: list[Any]
+    columns: list[Hashable]
     is_frame: bool  # Whether those names are the user's or the model's, and not ours.
     n_rows: int
     rows_checksum: str
     background_checksum: str | None  # Of a given `background=` with the rows, as it may be one row.
-    baseline: list[Any] | None  # The cells of a given `baseline=` row, or their places.
-    fast: BlankedStep | None
+    baseline: list[object] | None  # The cells of a given `baseline=` row, or their places.
+    step_zero: BlankedApproximator | None
 
 
 @dataclass(frozen=True)
 class State:
     settings: dict[str, Any]  # Those that are plain values.
+    confidence: float
     functions: list[str]  # The settings that were functions, and must be given again.
     given_as: str | None  # "background" or "baseline", if the user gave rows as either.
     table: WithRows | WithoutRows
     stand_in_positions: np.ndarray | None  # Of the default background, in the rows of `fit`.
-    guarantees: list[tuple[Any, Guarantee]]  # By each group's label, or its place in the rows.
+    limits: list[tuple[object, Limits]]  # By each group's label, or its place in the rows.
     precision: Precision
-    sample: GrowingSample
+    sample: GrowingSample | None  # None if the file's is of a version that no longer exists.
     output_version: int
     is_compiled: bool
     model_proof: ModelProof
@@ -66,18 +69,18 @@ class State:
 
 
 def to_state(
-    fitted: Fitted, guarantees: Mapping[Any, Guarantee], confidence: float, with_rows: bool
+    fitted: Fitted, limits: Mapping[Hashable, Limits], confidence: float, with_rows: bool
 ) -> State:
-    settings = fitted.settings
-    functions = [name for name in FUNCTIONS if callable(settings[name])]
+    settings = vars(fitted.settings)
+    functions = list(fitted.settings.functions)
     given_as = None
     for name in ("background", "baseline"):
         if not (settings[name] is None or np.isscalar(settings[name])):
             given_as = name
     plain = {name: settings[name] for name in settings.keys() - {"model", given_as, *functions}}
-    plain |= {"confidence": confidence, "random_state": fitted.procedure.reference.seed}
-    rows = None if fitted.training is None else fitted.training.rows
-    labels = list(guarantees)
+    plain["random_state"] = fitted.reference.seed
+    rows = None if fitted.trainer is None else fitted.trainer.data.rows
+    labels: list[object] = list(limits)
     table: WithRows | WithoutRows
     if with_rows:
         table = WithRows(
@@ -85,7 +88,7 @@ def to_state(
             rows=rows,
             witnesses=fitted.fingerprint.rows,
             training_rows=fitted.training_rows,
-            fast=fitted.procedure.fast,
+            step_zero=fitted.step_zero,
         )
     elif rows is None:
         raise ValueError(
@@ -97,13 +100,14 @@ def to_state(
         labels = [place_of(label, rows, range(rows.shape[1])) for label in labels]
     return State(
         settings=dict(sorted(plain.items())),
+        confidence=confidence,
         functions=functions,
         given_as=given_as,
         table=table,
         stand_in_positions=fitted.stand_in_positions,
-        guarantees=list(zip(labels, guarantees.values(), strict=True)),
-        precision=fitted.procedure.reference.precision,
-        sample=fitted.procedure.sample,
+        limits=list(zip(labels, limits.values(), strict=True)),
+        precision=fitted.reference.precision,
+        sample=fitted.sample,
         output_version=fitted.output_version,
         is_compiled=isinstance(fitted.games[0], TreeGame),
         model_proof=ModelProof.of(fitted),
@@ -119,7 +123,9 @@ def _without_rows(fitted: Fitted, rows: pd.DataFrame, given_as: str | None) -> W
             place_of(column.tolist()[0], rows, range(position, position + 1))
             for position, (_, column) in enumerate(stand_ins.items())
         ]
-    fast = fitted.procedure.fast
+    blanked = None
+    if fitted.step_zero is not None:
+        blanked = BlankedApproximator.of(fitted.step_zero, RowsGame(fitted.games, rows))
     return WithoutRows(
         columns=rows.columns.tolist(),
         is_frame=fitted.games[0].schema.is_frame,
@@ -127,30 +133,72 @@ def _without_rows(fitted: Fitted, rows: pd.DataFrame, given_as: str | None) -> W
         rows_checksum=checksum(rows),
         background_checksum=checksum(stand_ins, rows) if given_as == "background" else None,
         baseline=baseline,
-        fast=None if fast is None else BlankedStep.of(fast, MeteredGame(fitted.games, rows)),
+        step_zero=blanked,
     )
 
 
 def from_state(
-    state: State, name: str, model: Any, given: Mapping[str, Any], progress: bool
-) -> tuple[Fitted, dict[Any, Guarantee]]:
+    state: State, name: str, model: object, given: Mapping[str, object], progress: bool
+) -> tuple[Fitted, dict[Hashable, Limits]]:
     """`name` is the file's, and `given` holds the other arguments of `load` that are not None."""
     _require_what_is_left_out(state, name, given)
     if isinstance(state.table, WithoutRows):
         table = _from_rows(state, state.table, name, given)
     else:
         table = _checked_against_given(state.table, name, given)
-    settings = {"model": model, **state.settings} | {key: given[key] for key in state.functions}
-    del settings["confidence"]
+    settings = _settings(state, table, model, given)
+    games = _games(state, table, settings)
+    seed = state.settings["random_state"]
+    reference = Reference(games[0], seed, settings.reference_coalitions, state.precision)
+    trainer = None
+    if table.rows is not None:
+        trainer = Trainer(TrainingData(games, table.rows, reference, progress), settings)
+    fitted = Fitted(
+        settings=settings,
+        games=games,
+        reference=reference,
+        step_zero=table.step_zero,
+        sample=state.sample or GrowingSample(seed=seed),
+        fingerprint=Fingerprint.take(games[0], table.witnesses),
+        training_rows=table.training_rows,
+        trainer=trainer,
+        stand_in_positions=state.stand_in_positions,
+        output_version=state.output_version,
+    )
+    state.model_proof.check(fitted)
+    if isinstance(state.table, WithoutRows) and state.table.step_zero is not None:
+        step_zero = state.table.step_zero.filled(checked_game(games, given["rows"]))
+        fitted = replace(fitted, step_zero=step_zero)
+
+    limits = {cell_at(label, table.rows): found for label, found in state.limits}
+    has_its_sample = state.sample is not None
+    has_step_zero = fitted.step_zero is not None
+    if not has_its_sample:
+        # Today's sample was not calibrated, so only step zero is left before the reference.
+        surviving = int(has_step_zero)
+        limits = {key: replace(found, surviving_steps=surviving) for key, found in limits.items()}
+    if state.result_proof is not None and (has_its_sample or has_step_zero):
+        state.result_proof.check(fitted, name, only_first_step=not has_its_sample)
+    return fitted, limits
+
+
+def _settings(
+    state: State, table: WithRows, model: object, given: Mapping[str, object]
+) -> Settings:
+    by_name: dict[str, Any] = state.settings | {option: given[option] for option in state.functions}
     if state.given_as is not None:
-        settings[state.given_as] = given.get(state.given_as, table.schema.background.copy())
+        by_name[state.given_as] = given.get(state.given_as, table.schema.background.copy())
+    return Settings(model=model, **by_name)
+
+
+def _games(state: State, table: WithRows, settings: Settings) -> list[TableGame]:
     try:
         games = general_games(
-            model,
+            settings.model,
             table.schema,
             table.witnesses,
-            settings["target_class"],
-            settings["log_odds"],
+            settings.target_class,
+            settings.log_odds,
             state.output_version,
         )
     except (AttributeError, LookupError, TypeError, ValueError) as error:
@@ -159,33 +207,11 @@ def from_state(
             "model, the guarantee no longer holds. If not, check the dtypes of `rows`."
         ) from error
     if state.is_compiled:
-        games = [compile_if_faithful(game, table.witnesses) for game in games]
-    reference = Reference(
-        games[0], settings["random_state"], settings["reference_coalitions"], state.precision
-    )
-    training = None
-    if table.rows is not None:
-        training = new_training(settings, games, table.rows, reference, progress)
-    fitted = Fitted(
-        settings=settings,
-        games=games,
-        procedure=Procedure(reference, measure(settings["similarity"]), table.fast, state.sample),
-        fingerprint=Fingerprint.take(games[0], table.witnesses),
-        training_rows=table.training_rows,
-        training=training,
-        stand_in_positions=state.stand_in_positions,
-        output_version=state.output_version,
-    )
-    state.model_proof.check(fitted)
-    if isinstance(state.table, WithoutRows) and state.table.fast is not None:
-        fast = state.table.fast.filled(checked_game(games, given["rows"]))
-        fitted = replace(fitted, procedure=replace(fitted.procedure, fast=fast))
-    if state.result_proof is not None:
-        state.result_proof.check(fitted, name)
-    return fitted, {cell_at(label, table.rows): found for label, found in state.guarantees}
+        return [compile_if_faithful(game, table.witnesses) for game in games]
+    return games
 
 
-def _require_what_is_left_out(state: State, name: str, given: Mapping[str, Any]) -> None:
+def _require_what_is_left_out(state: State, name: str, given: Mapping[str, object]) -> None:
     needed = {option: f"the `{option}` function" for option in state.functions}
     if isinstance(state.table, WithoutRows):
         needed["rows"] = "the rows that `fit` was given"
@@ -200,7 +226,9 @@ def _require_what_is_left_out(state: State, name: str, given: Mapping[str, Any])
         raise ValueError(f"{name} was fitted without `{min(unwanted)}`: leave it out.")
 
 
-def _from_rows(state: State, saved: WithoutRows, name: str, given: Mapping[str, Any]) -> WithRows:
+def _from_rows(
+    state: State, saved: WithoutRows, name: str, given: Mapping[str, object]
+) -> WithRows:
     """What the file left out, made again from the user's rows."""
     columns = pd.Index(saved.columns)
     schema = Schema.read(given["rows"], columns if saved.is_frame else None)
@@ -234,11 +262,11 @@ def _from_rows(state: State, saved: WithoutRows, name: str, given: Mapping[str, 
         rows=rows,
         witnesses=witnesses(rows),
         training_rows=TrainingRows.take(rows),
-        fast=None,  # Filling its blanks needs the model, so `from_state` does that last.
+        step_zero=None,  # Filling its blanks needs the model, so `from_state` does that last.
     )
 
 
-def _checked_against_given(saved: WithRows, name: str, given: Mapping[str, Any]) -> WithRows:
+def _checked_against_given(saved: WithRows, name: str, given: Mapping[str, object]) -> WithRows:
     """A file that stands alone needs no rows. Any that are given must be its own."""
     schema = saved.schema
     if "background" in given:

@@ -1,6 +1,7 @@
 """Saved explainers of format version 2, as today's state.
 
-Such a file has made-up stand-ins and witnesses, and none of the rows of `fit`.
+Such a file has made-up stand-ins and witnesses, and none of the rows of `fit`. It stores the fields
+of a part in order, without their names.
 """
 
 import zlib
@@ -11,14 +12,44 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from cpshap.conformal import Calibration
+from cpshap.engine.limits import Evidence, Limits, Trace
 from cpshap.explainer.guards import TrainingRows
+from cpshap.explainer.saved import parts
 from cpshap.explainer.saved.proofs import ModelProof, ResultProof, blends, summarise
 from cpshap.explainer.saved.state import State, WithRows
 from cpshap.forms import Form
 from cpshap.game.cells import row_hashes
 from cpshap.game.schema import Schema
+from cpshap.stopping import StoppingRule
 
 WITHHELD = "(withheld "  # Begins the file's name for a category that few rows share.
+# For each tag, today's names of its fields, in the order in which version 2 stored them.
+FIELDS = {
+    "calibration": "forecast true_similarity",
+    "forecast": "centre difficulty angular",
+    "neighbours": "inputs targets k gamma",
+    "precision": "max_exact_features first_coalitions max_coalitions tolerance max_passes",
+    "stopping rule": "thresholds limits stretch",
+    "encoder": "levels has_gaps mean scale farthest",
+    "fastshap": "weights unit",
+    "growing sample": (
+        "seed first_pairs last_pairs last_orders growth candidates order interaction trust noise "
+        "floor refit_pairs caution last_chance proxy_pairs proxy_ridge"
+    ),
+    "probe network": (
+        "weights knots mattered rank_scale first_scale correction_scale log_doubt_range"
+    ),
+    "own explainer": "function",
+    "probe kernelshap": "ridge",
+    "fast step": "encode probe approximator judge idle",
+    "learned judge": "centres errors power ridge",
+    "paper judge": "regressor difficulty null_values neighbours log_odds floor",
+    "probe judge": "floor ridge",
+    "quantile judge": "quantiles floor ridge",
+}
+NEW_TAGS = {"fast step": "judged approximator"}
+APPROXIMATOR_VERSION = 1  # Of every approximator in such a file.
 
 
 class StoredSchema(NamedTuple):
@@ -33,12 +64,46 @@ class StoredFingerprint(NamedTuple):
     checksums: dict[int, int]  # Of the model's attributes. The outputs are checked instead.
 
 
+def limits(
+    confidence: float,
+    margin: float,
+    rule: StoppingRule | None,
+    calibration: Calibration | None,
+    trace: tuple[np.ndarray, np.ndarray] | None,
+) -> Limits:
+    """That release took its reference for the true values, so these limits do too."""
+    evidence = None
+    if calibration is not None:
+        evidence = Evidence(
+            first_step=calibration,
+            lowest_similarity=calibration.true_similarity,
+            trace=None if trace is None else Trace(*trace, calls=None),
+        )
+    return Limits(
+        confidence=confidence,
+        margin=margin,
+        rule=rule,
+        evidence=evidence,
+        wants_steps=rule is not None or trace is not None,
+        trusts_reference=True,
+        has_older_intervals=True,
+    )
+
+
 # The kinds of part that version 3 does not have, each built from its fields in order.
-KINDS: dict[str, Callable[..., Any]] = {
+RETIRED: dict[str, Callable[..., object]] = {
     "schema": StoredSchema,
     "fingerprint": StoredFingerprint,
     "training sketch": lambda *_: TrainingRows.from_hashes(np.zeros(0, np.uint64)),
+    "guarantee": limits,
 }
+
+
+def build(tag: str, in_order: list[object]) -> object:
+    if tag in RETIRED:
+        return RETIRED[tag](*in_order)
+    by_name = dict(zip(FIELDS[tag].split(), in_order, strict=True))
+    return parts.build(NEW_TAGS.get(tag, tag), APPROXIMATOR_VERSION, by_name)
 
 
 @dataclass(frozen=True)
@@ -64,21 +129,21 @@ def _is_unnamed(categories: pd.Index) -> np.ndarray:
     return np.array([str(category).startswith(WITHHELD) for category in categories], bool)
 
 
-def upgrade(stored: dict[str, Any], name: str, given: Mapping[str, Any]) -> State:
+def upgrade(stored: dict[str, Any], name: str, given: Mapping[str, object]) -> State:
     """`given` holds the arguments of `load`, since a user's background is not in the file."""
     settings = dict(stored["settings"])
+    confidence = settings.pop("confidence")
     functions = [option for option in stored["left_out"] if option != "background"]
     schema = _schema(stored, name, given)
     given_as = "background" if "background" in stored["left_out"] else None
     if isinstance(settings["baseline"], pd.DataFrame):
         given_as = "baseline"
         del settings["baseline"]
-    result_proof = None
-    if (examples := stored["examples"]) is not None:
-        summary = summarise(examples)
-        result_proof = ResultProof(len(examples), summary, noise=np.zeros(summary.shape[1]))
+    examples = stored["examples"]
+    unstated = {"background": None, "explainer": None, "difficulty": None, "trust_reference": False}
     return State(
-        settings={"background": None, "explainer": None, "difficulty": None} | settings,
+        settings=unstated | settings,
+        confidence=confidence,
         functions=functions,
         given_as=given_as,
         table=WithRows(
@@ -86,20 +151,28 @@ def upgrade(stored: dict[str, Any], name: str, given: Mapping[str, Any]) -> Stat
             rows=None,
             witnesses=_completed(stored["fingerprint"].rows, schema),
             training_rows=stored["training_rows"],
-            fast=stored["fast"],
+            step_zero=stored["fast"],
         ),
         stand_in_positions=None,
-        guarantees=list(stored["guarantees"].items()),
+        limits=list(stored["guarantees"].items()),
         precision=stored["precision"],
         sample=stored["sample"],
         output_version=1 if stored["cut"] else 2,
         is_compiled=stored["compiled"],
         model_proof=ModelProof(blends(stored["fingerprint"].outputs), trees=None),
-        result_proof=result_proof,
+        result_proof=None if examples is None else _result_proof(examples),
     )
 
 
-def _schema(stored: dict[str, Any], name: str, given: Mapping[str, Any]) -> Schema:
+def _result_proof(examples: np.ndarray) -> ResultProof:
+    """A row of `examples` has two steps' values, and then five numbers about their quality."""
+    values, next_values = np.hsplit(examples[:, :-5], 2)
+    centre, difficulty, doubt, next_doubt, similarity = examples[:, -5:].T
+    summary = summarise(values, [centre, difficulty, doubt, similarity], next_values, next_doubt)
+    return ResultProof(len(examples), summary, noise=np.zeros(summary.shape[1]))
+
+
+def _schema(stored: dict[str, Any], name: str, given: Mapping[str, object]) -> Schema:
     background, is_frame, polars_types = stored["schema"]
     categorical = background.select_dtypes("category")
     has_unnamed = any(_is_unnamed(cells.cat.categories).any() for _, cells in categorical.items())

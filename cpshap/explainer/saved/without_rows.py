@@ -12,7 +12,7 @@ Whatever was made from the rows of `fit` is either made again, or stored as a po
 
 import hashlib
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
@@ -21,10 +21,11 @@ import pandas as pd
 import xgboost
 
 from cpshap.approximators.encoding import Encoder
-from cpshap.explainer.fast_step import FastStep, encoded
+from cpshap.explainer.judged import JudgedApproximator, encoded
 from cpshap.explainer.judges import PaperJudge
 from cpshap.game.cells import as_floats, comparable, holds_numbers
-from cpshap.game.metered import MeteredGame
+from cpshap.game.rows import RowsGame
+from cpshap.game.xgboost_trees import with_split_points
 
 Change = Callable[[np.ndarray], np.ndarray]
 
@@ -54,7 +55,7 @@ class Place:
     column: int
 
 
-def place_of(cell: Any, rows: pd.DataFrame, columns: range) -> Any:
+def place_of(cell: object, rows: pd.DataFrame, columns: range) -> object:
     """The cell's first `Place` in these columns, or the cell itself if it is not the table's."""
     wanted = comparable(pd.Series([cell], dtype=object)).dropna().tolist()
     for column in columns:
@@ -64,7 +65,7 @@ def place_of(cell: Any, rows: pd.DataFrame, columns: range) -> Any:
     return cell
 
 
-def cell_at(place: Any, rows: pd.DataFrame) -> Any:
+def cell_at(place: object, rows: pd.DataFrame) -> Hashable:
     """The inverse of `place_of`."""
     if not isinstance(place, Place):
         return place
@@ -72,21 +73,21 @@ def cell_at(place: Any, rows: pd.DataFrame) -> Any:
 
 
 @dataclass(frozen=True)
-class BlankedStep:
+class BlankedApproximator:
     """A trained method with blanks where it had numbers or text of the rows.
 
     Trees split at values that they saw in training, and a quantile is often one row's own. Such a
     number is stored as its rank among all the numbers that can be computed from the rows.
     """
 
-    step: FastStep
+    judged: JudgedApproximator
     ranks: list[np.ndarray]  # One array for each booster or set of knots; -1 where not blanked.
     neighbours: np.ndarray | None  # The positions of the rows that the paper's judge keeps.
 
     @classmethod
-    def of(cls, step: FastStep, game: MeteredGame) -> Self:
+    def of(cls, judged: JudgedApproximator, game: RowsGame) -> Self:
         """`game` is on the rows of `fit`."""
-        inputs = encoded(game, step.encode)
+        inputs = encoded(game, game.everyone, judged.encode)
         numbers = _sorted_numbers(game, inputs)
         ranks = []
 
@@ -96,19 +97,19 @@ class BlankedStep:
             ranks.append(np.where(occurs_in_rows, nearest, -1))
             return np.where(occurs_in_rows, 0, points)
 
-        step = _with_points(step, blank)
+        judged = _with_points(judged, blank)
         neighbours = None
-        if isinstance(step.judge, PaperJudge):
+        if isinstance(judged.judge, PaperJudge):
             positions = {row.tobytes(): position for position, row in enumerate(inputs)}
-            kept = step.judge.neighbours.inputs
+            kept = judged.judge.neighbours.inputs
             neighbours = np.array([positions[row.tobytes()] for row in kept], int)
-            step = _with_neighbours(step, inputs[:0])
+            judged = _with_neighbours(judged, inputs[:0])
         no_encoder = Encoder(levels=[], has_gaps=[], mean=np.zeros(0), scale=np.zeros(0))
-        return cls(replace(step, encode=no_encoder), ranks, neighbours)
+        return cls(replace(judged, encode=no_encoder), ranks, neighbours)
 
-    def filled(self, game: MeteredGame) -> FastStep:
-        step = replace(self.step, encode=Encoder.learn(game.rows))
-        inputs = encoded(game, step.encode)
+    def filled(self, game: RowsGame) -> JudgedApproximator:
+        judged = replace(self.judged, encode=Encoder.learn(game.rows))
+        inputs = encoded(game, game.everyone, judged.encode)
         numbers = _sorted_numbers(game, inputs)
         waiting = iter(self.ranks)
 
@@ -116,11 +117,13 @@ class BlankedStep:
             ranks = next(waiting)
             return np.where(ranks >= 0, numbers.take(ranks, mode="clip"), points)
 
-        step = _with_points(step, fill)
-        return step if self.neighbours is None else _with_neighbours(step, inputs[self.neighbours])
+        judged = _with_points(judged, fill)
+        return (
+            judged if self.neighbours is None else _with_neighbours(judged, inputs[self.neighbours])
+        )
 
 
-def _sorted_numbers(game: MeteredGame, inputs: np.ndarray) -> np.ndarray:
+def _sorted_numbers(game: RowsGame, inputs: np.ndarray) -> np.ndarray:
     """The rows' cells, encoded cells and outputs, in the single precision that trees split in."""
     cells = [as_floats(column) for _, column in game.rows.items() if holds_numbers(column)]
     numbers = np.concatenate([*cells, inputs.ravel(), game.output(game.everyone)])
@@ -128,35 +131,22 @@ def _sorted_numbers(game: MeteredGame, inputs: np.ndarray) -> np.ndarray:
         return np.sort(numbers[~np.isnan(numbers)].astype(np.float32))
 
 
-def _with_neighbours(step: FastStep, inputs: np.ndarray) -> FastStep:
-    judge: Any = step.judge
-    return replace(step, judge=replace(judge, neighbours=replace(judge.neighbours, inputs=inputs)))
+def _with_neighbours(judged: JudgedApproximator, inputs: np.ndarray) -> JudgedApproximator:
+    assert isinstance(judged.judge, PaperJudge)
+    neighbours = replace(judged.judge.neighbours, inputs=inputs)
+    return replace(judged, judge=replace(judged.judge, neighbours=neighbours))
 
 
-def _with_points(step: FastStep, change: Change) -> FastStep:
+def _with_points(judged: JudgedApproximator, change: Change) -> JudgedApproximator:
     """Apply `change` to the knots and to each booster's split points, always in the same order."""
-    approximator = step.approximator
+    approximator: Any = judged.approximator  # Naming the network's class would load torch.
     if hasattr(approximator, "knots"):
         approximator = replace(approximator, knots=change(approximator.knots))
-    judge: Any = step.judge
-    for field in fields(judge):
-        part = getattr(judge, field.name)
+    boosters: dict[str, Any] = {}
+    for field in fields(judged.judge):
+        part = getattr(judged.judge, field.name)
         if isinstance(part, xgboost.Booster):
-            judge = replace(judge, **{field.name: _with_splits(part, change)})
+            boosters[field.name] = with_split_points(part, change)
         elif isinstance(part, list):
-            judge = replace(judge, **{field.name: [_with_splits(one, change) for one in part]})
-    return replace(step, approximator=approximator, judge=judge)
-
-
-def _with_splits(booster: xgboost.Booster, change: Change) -> xgboost.Booster:
-    model = json.loads(booster.save_raw("json"))
-    splits = [
-        (tree["split_conditions"], node)
-        for tree in model["learner"]["gradient_booster"]["model"]["trees"]
-        for node, child in enumerate(tree["left_children"])
-        if child >= 0
-    ]
-    points = change(np.array([conditions[node] for conditions, node in splits], np.float32))
-    for (conditions, node), point in zip(splits, points.tolist(), strict=True):
-        conditions[node] = point
-    return xgboost.Booster(model_file=bytearray(json.dumps(model).encode()))
+            boosters[field.name] = [with_split_points(one, change) for one in part]
+    return replace(judged, approximator=approximator, judge=replace(judged.judge, **boosters))

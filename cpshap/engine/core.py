@@ -1,0 +1,225 @@
+"""The `Engine`: calibrate the steps of an approximator on a game, and then explain new items."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from numbers import Real
+
+import numpy as np
+
+from cpshap import similarity
+from cpshap.approximators.growing import GrowingSample
+from cpshap.approximators.steps import Approximator
+from cpshap.batch import Batch
+from cpshap.coalitions import Game, Items, batches, take
+from cpshap.conformal import SLACK, Forecast, conformal_rank
+from cpshap.engine.evidence import Notes, items_to_trace
+from cpshap.engine.explanations import Explanations, Quality
+from cpshap.engine.limits import Limits, Trace, one_sided
+from cpshap.engine.walk import RatedValues, StepZero, nobody, walk
+from cpshap.reference import Precision, Reference, ReferenceValues
+from cpshap.shaking import shaken_similarities, vouched_similarity
+from cpshap.similarity import Measure
+
+ITEMS_A_BATCH = 2048
+
+
+@dataclass(frozen=True)
+class Engine:
+    """Shapley values for the items of any game, with the guarantees of `ConformalExplainer`.
+
+    Args:
+        game: Its items may differ in their number of features.
+        approximator: It gives the steps.
+        measure: The similarity, from `cpshap.similarity.measure`.
+        step_zero: A function from a batch to fast values, which come before the approximator's.
+        seed: For the reference.
+        reference_coalitions: As in `ConformalExplainer`.
+        precision: When the reference is exact, and when it has settled.
+        trust_reference: As in `ConformalExplainer`.
+    """
+
+    game: Game
+    approximator: Approximator = GrowingSample()
+    measure: Measure = field(default_factory=lambda: similarity.measure("cosine"))
+    step_zero: StepZero | None = None
+    seed: int = 0
+    reference_coalitions: int | None = None
+    precision: Precision = Precision()
+    trust_reference: bool = False
+
+    def calibrate(
+        self,
+        items: Items,
+        confidence: float = 0.95,
+        *,
+        steps: bool = True,
+        reference: ReferenceValues | None = None,
+    ) -> Limits:
+        """Compare the steps with the reference, on items like those to explain.
+
+        Without `steps`, only the first is calibrated, and a doubtful item will get the reference
+        at once. Pass the items' `reference` if you have it already, or want a refined one.
+        """
+        conformal_rank(len(items), confidence)  # Too few items are refused before any call.
+        most_steps = None if steps else 1
+        is_traced = items_to_trace(len(items), confidence) if steps else np.ones(len(items), bool)
+        notes = self._take_notes(items, reference, is_traced, most_steps)
+        return Limits.of(
+            notes.evidence(), confidence, wants_steps=steps, trusts_reference=self.trust_reference
+        )
+
+    def explain(
+        self, items: Items, limits: Limits, min_similarity: float | None = None
+    ) -> Explanations:
+        """Each item's first step or, with `min_similarity`, the first step that can be trusted.
+
+        An item that stops at no step gets the reference, refined as far as that similarity needs.
+        """
+        self.check_threshold(min_similarity)
+        found = Explanations.zeros(len(items), self._width(items))
+        for positions, batch in self._batches(items):
+            found.put(positions, self._deliver(batch, limits, min_similarity))
+        return found
+
+    def trace(self, items: Items, reference: ReferenceValues | None = None) -> Trace:
+        """Take these items through every step, as calibration does."""
+        return self._take_notes(items, reference, np.ones(len(items), bool), None).trace()
+
+    def forecast(self, items: Items) -> Forecast:
+        """The predicted similarity of each item's first step, before any calibration."""
+        order, parts = [], []
+        for positions, batch in self._batches(items):
+            [(rated, _)] = self.walk(batch, stops=nobody, most_steps=1)
+            order.append(positions)
+            parts.append(rated.forecast)
+        return Forecast.join(parts).take(np.argsort(np.concatenate(order)))
+
+    def reference(
+        self, items: Items, min_similarity: float | None = None, progress: bool = False
+    ) -> ReferenceValues:
+        """The slow values, with their standard errors.
+
+        A sampled reference runs until it settles or, with `min_similarity`, until it is all but
+        sure to be that similar to the true values.
+        """
+        self.check_threshold(min_similarity)
+        found = ReferenceValues.zeros(len(items), self._width(items))
+        for positions, game in self._by_size(items):
+            some = take(items, positions)
+            part = self._reference(game, some, min_similarity, self.trust_reference, progress)
+            found.values[positions, : game.n_features] = part.values
+            found.errors[positions, : game.n_features] = part.errors
+            found.is_exact[positions] = part.is_exact
+        return found
+
+    def walk(
+        self,
+        batch: Batch,
+        stops: Callable[[RatedValues], np.ndarray],
+        most_steps: int | None = None,
+    ) -> Iterator[tuple[RatedValues, np.ndarray]]:
+        return walk(batch, self.step_zero, self.approximator, self.measure, stops, most_steps)
+
+    def check_threshold(self, min_similarity: float | None) -> None:
+        lowest = self.measure.lowest
+        if min_similarity is None:
+            return
+        if not (isinstance(min_similarity, Real) and lowest <= min_similarity <= 1):
+            raise ValueError(
+                f"`min_similarity` must be from {lowest:g} to 1, not {min_similarity!r}."
+            )
+
+    def _take_notes(
+        self,
+        items: Items,
+        reference: ReferenceValues | None,
+        is_traced: np.ndarray,
+        most_steps: int | None,
+    ) -> Notes:
+        """Give every item its first step, and the traced items all of theirs."""
+        if reference is None:
+            reference = self.reference(items)
+        if self.reference_coalitions is not None:  # The guarantee is about that very estimate.
+            reference = reference._replace(errors=np.zeros_like(reference.errors))
+        notes = Notes(self.measure, reference, is_traced)
+        for positions, batch in self._batches(items):
+            for rated, _ in self.walk(batch, _unless(is_traced[positions]), most_steps):
+                notes.add(positions[rated.which], rated, calls=batch.calls[rated.which])
+        return notes
+
+    def _deliver(self, batch: Batch, limits: Limits, threshold: float | None) -> Explanations:
+        found = Explanations.zeros(len(batch.everyone), batch.n_features)
+        found.recomputed[:] = True
+        steps = self.walk(batch, lambda rated: limits.stops(rated, threshold), limits.most_steps)
+        for rated, has_stopped in steps:
+            quality = limits.quality(rated, threshold, self.measure.lowest)
+            stopped = rated.which[has_stopped]
+            found.values[stopped] = rated.values[has_stopped]
+            found.put_quality(stopped, Quality(*(part[has_stopped] for part in quality)))
+            found.recomputed[stopped] = False
+        if found.recomputed.any():
+            self._recompute(batch, found, threshold, limits.trusts_reference)
+        found.base_value[:] = batch.base(batch.everyone)
+        found.output[:] = batch.output(batch.everyone)
+        found.calls[:] = batch.calls
+        return found
+
+    def _recompute(
+        self, batch: Batch, found: Explanations, threshold: float | None, is_trusted: bool
+    ) -> None:
+        """Fill in the reference for the items that stopped at no step."""
+        which = np.flatnonzero(found.recomputed)
+        reference = self._reference(batch, which, threshold, is_trusted)
+        found.values[which] = reference.values
+        found.exact[which] = reference.is_exact
+        found.put_quality(which, Quality(*np.ones((3, len(which)))))
+        if is_trusted or reference.is_exact.all():
+            return
+        sampled = which[~reference.is_exact]
+        values, errors, _ = reference.take(~reference.is_exact)
+        vouched = vouched_similarity(self.measure, values, errors)
+        lower = (vouched - SLACK).clip(min=self.measure.lowest)
+        if threshold is not None:
+            found.unsettled[sampled] = vouched < threshold
+            lower = np.where(vouched < threshold, lower, np.maximum(lower, threshold))
+        predicted = shaken_similarities(self.measure, values, values, errors).mean(axis=1)
+        found.put_quality(sampled, one_sided(predicted, lower))
+
+    def _reference(
+        self,
+        game: Game,
+        items: Items,
+        threshold: float | None,
+        is_trusted: bool,
+        progress: bool = False,
+    ) -> ReferenceValues:
+        reference = Reference(game, self.seed, self.reference_coalitions, self.precision)
+        if is_trusted:
+            values = reference(items, progress)
+            is_exact = np.full(len(items), reference.is_exact)
+            return ReferenceValues(values, errors=np.zeros_like(values), is_exact=is_exact)
+        if threshold is None:
+            return reference.with_errors(items, progress)
+
+        def is_precise(values: np.ndarray, errors: np.ndarray) -> np.ndarray:
+            return vouched_similarity(self.measure, values, errors) >= threshold
+
+        return reference.refine(items, is_precise, progress)
+
+    def _width(self, items: Items) -> int:
+        return int(self.game.count_features(items).max(initial=0))
+
+    def _by_size(self, items: Items) -> Iterator[tuple[np.ndarray, Game]]:
+        """The positions of the items of each size, with the game for that size."""
+        sizes = self.game.count_features(items)
+        for size in np.unique(sizes).tolist():
+            yield np.flatnonzero(sizes == size), self.game.of_size(size)
+
+    def _batches(self, items: Items) -> Iterator[tuple[np.ndarray, Batch]]:
+        for positions, game in self._by_size(items):
+            for part in batches(len(positions), ITEMS_A_BATCH):
+                yield positions[part], Batch(game, take(items, positions[part]))
+
+
+def _unless(goes_on: np.ndarray) -> Callable[[RatedValues], np.ndarray]:
+    return lambda rated: ~goes_on[rated.which]

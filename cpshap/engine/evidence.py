@@ -1,0 +1,87 @@
+"""Noting how each step of the calibration items compares with their reference."""
+
+import numpy as np
+
+from cpshap.conformal import Calibration, Forecast
+from cpshap.engine.limits import Evidence, Trace
+from cpshap.engine.walk import RatedValues
+from cpshap.reference import ReferenceValues
+from cpshap.shaking import Range, plausible_similarity
+from cpshap.similarity import Measure
+
+# A traced item takes every step. More than these would hardly sharpen the stopping rule.
+ITEMS_TO_TRACE = 500
+FAILURES_TO_TRACE = 10  # At a high confidence, enough items that so many may fail.
+
+
+def items_to_trace(n_items: int, confidence: float) -> np.ndarray:
+    """A flag for each calibration item. The choice is random, in case the items are sorted."""
+    wanted = max(ITEMS_TO_TRACE, FAILURES_TO_TRACE / (1 - confidence))
+    return np.random.default_rng(0).permutation(n_items) < wanted
+
+
+class Notes:
+    """The steps arrive a batch at a time. Each list here has an array for each step."""
+
+    def __init__(self, measure: Measure, reference: ReferenceValues, is_traced: np.ndarray) -> None:
+        self.measure = measure
+        self.reference = reference
+        self.is_traced = is_traced
+        self.doubts: list[np.ndarray] = []
+        self.lowest: list[np.ndarray] = []
+        self.calls: list[np.ndarray] = []
+        # The interval is about the first step alone.
+        self.first_positions: list[np.ndarray] = []
+        self.first_forecasts: list[Forecast] = []
+        self.first_highest = np.ones(len(is_traced))
+
+    def add(self, positions: np.ndarray, rated: RatedValues, calls: np.ndarray) -> None:
+        """Note one step of the items at these positions."""
+        n_items = len(self.is_traced)
+        if rated.step == len(self.doubts):
+            self.doubts.append(np.full(n_items, np.inf))
+            self.lowest.append(np.ones(n_items))
+            self.calls.append(np.zeros(n_items, int))
+        plausible = self._plausible_similarity(positions, rated)
+        self.doubts[rated.step][positions] = rated.doubt
+        self.lowest[rated.step][positions] = plausible.lowest
+        self.calls[rated.step][positions] = calls
+        if rated.step == 0:
+            self.first_positions.append(positions)
+            self.first_forecasts.append(rated.forecast)
+            self.first_highest[positions] = plausible.highest
+
+    def trace(self) -> Trace:
+        return Trace(
+            doubts=np.column_stack(self.doubts)[self.is_traced],
+            similarities=np.column_stack(self.lowest)[self.is_traced],
+            calls=np.maximum.accumulate(np.column_stack(self.calls), axis=1)[self.is_traced],
+        )
+
+    def evidence(self) -> Evidence:
+        order = np.argsort(np.concatenate(self.first_positions))
+        forecast = Forecast.join(self.first_forecasts).take(order)
+        # The reference's error counts against an item, on whichever side it does more harm.
+        if_lowest = Calibration(forecast, self.lowest[0])
+        if_highest = Calibration(forecast, self.first_highest)
+        is_low = if_lowest.scores >= if_highest.scores
+        return Evidence(
+            first_step=Calibration(forecast, np.where(is_low, self.lowest[0], self.first_highest)),
+            lowest_similarity=self.lowest[0],
+            trace=self.trace(),
+        )
+
+    def _plausible_similarity(self, positions: np.ndarray, rated: RatedValues) -> Range:
+        """An item that gets the reference in place of these values counts as perfect."""
+        found = Range(np.ones(len(positions)), np.ones(len(positions)))
+        has_values = ~rated.needs_reference
+        if has_values.any():
+            d = rated.values.shape[1]
+            reference = self.reference.take(positions[has_values])
+            found.lowest[has_values], found.highest[has_values] = plausible_similarity(
+                self.measure,
+                fast=rated.values[has_values],
+                reference=reference.values[:, :d],
+                errors=reference.errors[:, :d],
+            )
+        return found

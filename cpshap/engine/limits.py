@@ -1,0 +1,162 @@
+"""What calibration finds, and how that decides where an item stops and what is said about it."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from scipy.optimize import isotonic_regression
+
+from cpshap.conformal import SLACK, Calibration, check_confidence
+from cpshap.engine.explanations import Quality
+from cpshap.engine.walk import RatedValues
+from cpshap.stopping import StoppingRule, spare_stretch, stretched_similarity
+
+
+@dataclass(frozen=True)
+class Trace:
+    """Some items that took every step. Each array is shaped (items, steps).
+
+    Where an item has no more steps, its doubt is infinite and its similarity is 1.
+    """
+
+    doubts: np.ndarray
+    """How far off each step's values may be, as an angle."""
+    similarities: np.ndarray
+    """Their similarity to the true values: the lowest that the reference makes plausible."""
+    calls: np.ndarray | None
+    """The model calls up to and with each step. Files of version 2 lack them."""
+
+    def has_enough_items(self, confidence: float) -> bool:
+        level = check_confidence(confidence)
+        return len(self.doubts) >= level / (1 - level)
+
+    def mean_similarity(self, doubt: np.ndarray) -> np.ndarray:
+        """The mean similarity that these items had at such a doubt."""
+        doubts, means = self._similarity_by_doubt
+        return np.interp(doubt, doubts, means) if len(doubts) else np.ones(len(doubt))
+
+    @cached_property
+    def _similarity_by_doubt(self) -> tuple[np.ndarray, np.ndarray]:
+        is_step = np.isfinite(self.doubts)
+        doubts, places, counts = np.unique(
+            self.doubts[is_step], return_inverse=True, return_counts=True
+        )
+        means = np.bincount(places, self.similarities[is_step]) / counts
+        return doubts, isotonic_regression(means, weights=counts, increasing=False).x
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What the calibration items showed. It serves any confidence."""
+
+    # Their first step. Of the plausible similarities, this has the farthest from the forecast,
+    first_step: Calibration
+    lowest_similarity: np.ndarray  # and this the lowest.
+    trace: Trace | None  # Older files that take no steps lack it.
+
+
+@dataclass(frozen=True)
+class Limits:
+    """The numbers that keep the guarantee at one confidence. `Engine.calibrate` makes them."""
+
+    confidence: float
+    margin: float  # Of the first step's interval, in difficulties.
+    rule: StoppingRule | None  # Without one, an item stops at its first step or not at all.
+    evidence: Evidence | None  # A file of version 2 may lack it.
+    wants_steps: bool  # Whether `calibrate` was asked for a rule.
+    trusts_reference: bool  # Whether a sampled reference was taken for the true values.
+    # Only loading a file sets the last two.
+    surviving_steps: int | None = None  # The steps that still exist as calibrated, if not all.
+    has_older_intervals: bool = False  # Those of versions 1 and 2 may reach below the threshold.
+
+    @classmethod
+    def of(
+        cls, evidence: Evidence, confidence: float, *, wants_steps: bool, trusts_reference: bool
+    ) -> Self:
+        trace = evidence.trace
+        rule = None
+        if wants_steps and trace is not None and trace.has_enough_items(confidence):
+            rule = StoppingRule.calibrate(trace.doubts, trace.similarities, confidence)
+        return cls(
+            confidence=float(confidence),
+            margin=evidence.first_step.margin(confidence),
+            rule=rule,
+            evidence=evidence,
+            wants_steps=wants_steps,
+            trusts_reference=trusts_reference,
+        )
+
+    def at(self, confidence: float) -> Self:
+        """The limits for another confidence, from the same evidence. It costs no model calls."""
+        if confidence == self.confidence:
+            return self
+        if self.evidence is None:
+            raise ValueError(
+                f"It was saved for a `confidence` of {self.confidence}: call `calibrate`."
+            )
+        new = self.of(
+            self.evidence,
+            confidence,
+            wants_steps=self.wants_steps,
+            trusts_reference=self.trusts_reference,
+        )
+        return replace(self, confidence=new.confidence, margin=new.margin, rule=new.rule)
+
+    @property
+    def most_steps(self) -> int | None:
+        """How many steps an item may take before it gets the reference, if not all of them."""
+        if self.surviving_steps is None and self.rule is None:
+            return 1
+        return self.surviving_steps
+
+    def stops(self, rated: RatedValues, threshold: float | None) -> np.ndarray:
+        """Which of these items may keep this step's values."""
+        if threshold is None:
+            return np.ones(len(rated.which), bool)
+        if self.rule is not None:
+            return self.rule.stops(rated.doubt, threshold)
+        assert self.evidence is not None  # Only a file with a rule can lack it.
+        known = Calibration(self.evidence.first_step.forecast, self.evidence.lowest_similarity)
+        return known.accepts(rated.forecast, threshold, self.confidence) & np.isfinite(rated.doubt)
+
+    def quality(self, rated: RatedValues, threshold: float | None, lowest: float) -> Quality:
+        """What is said of these items, if they stop here. `lowest` is the measure's least value."""
+        if threshold is None:
+            return self._two_sided(rated, lowest)
+        if self.has_older_intervals:
+            return self._as_in_older_files(rated, lowest)
+        assert self.evidence is not None and self.evidence.trace is not None
+        trace = self.evidence.trace
+        lower = np.full(len(rated.which), float(threshold))
+        if rated.step == 0 and trace.has_enough_items(self.confidence):
+            stretch = spare_stretch(trace.doubts, trace.similarities, threshold, self.confidence)
+            lower = np.maximum(lower, stretched_similarity(rated.doubt, stretch))
+        # A forecast angle is too kind to a measure that moves in jumps, so the trace checks it.
+        predicted = np.minimum(rated.forecast.similarity, trace.mean_similarity(rated.doubt))
+        return one_sided(predicted.clip(min=lowest), lower)
+
+    def _two_sided(self, rated: RatedValues, lowest: float) -> Quality:
+        lower, upper = rated.forecast.interval(self.margin, bounds=(lowest, 1.0))
+        is_known = np.isfinite(rated.doubt)
+        return Quality(
+            similarity=rated.forecast.similarity.clip(lowest, 1),
+            lower=np.where(is_known, lower, lowest),
+            upper=np.where(is_known, upper, 1),
+        )
+
+    def _as_in_older_files(self, rated: RatedValues, lowest: float) -> Quality:
+        if self.rule is None:
+            return self._two_sided(rated, lowest)
+        lower = self.rule.lower(rated.doubt).clip(min=lowest)
+        return Quality(rated.forecast.similarity.clip(lower, 1), lower, np.ones(len(lower)))
+
+
+def one_sided(predicted: np.ndarray, lower: np.ndarray) -> Quality:
+    """The interval from `lower` to 1, for values that are not exact.
+
+    The prediction is kept inside it, but never reaches 1. So where the promise is a similarity of
+    1, the prediction is below `lower`: it is a mean, and counts the few items that break it.
+    """
+    predicted = np.where(lower < 1, np.maximum(predicted, lower), predicted)
+    return Quality(np.minimum(predicted, 1 - SLACK), lower, upper=np.ones(len(lower)))

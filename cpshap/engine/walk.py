@@ -1,0 +1,128 @@
+"""The steps that an item takes: any fast values, and then an approximator's steps.
+
+Calibration and delivery both go through `walk`. The guarantee needs a new item to meet exactly the
+steps and doubts that the calibration items met, so there must be no second loop.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from cpshap.approximators.steps import Approximator, Probe, Session
+from cpshap.batch import Batch
+from cpshap.conformal import Forecast
+from cpshap.similarity import Measure
+from cpshap.stopping import SMALLEST_DOUBT, forecast_doubt, sample_doubt
+
+DOUBT_OVER_ANGLE = 2  # A sample's doubt is cautious: about twice its real error.
+
+
+@dataclass(frozen=True)
+class FastValues:
+    """What step zero gives: a trained explainer's values, and a judge's forecast for them."""
+
+    values: np.ndarray
+    forecast: Forecast
+    is_unfamiliar: np.ndarray  # Items so unlike the training items that the forecast is void.
+    needs_reference: np.ndarray  # Items whose values are void too.
+    probe: Probe | None = None
+
+
+StepZero = Callable[[Batch], FastValues]
+
+
+@dataclass(frozen=True)
+class RatedValues:
+    """Some items after one step. Each array has an entry for each of `which`."""
+
+    step: int  # Counted from 0.
+    which: np.ndarray  # The items' positions in the batch.
+    values: np.ndarray
+    forecast: Forecast
+    doubt: np.ndarray  # Infinite where nothing is known about the values.
+    needs_reference: np.ndarray  # These items leave the loop, whatever the limits say.
+
+
+def walk(
+    batch: Batch,
+    step_zero: StepZero | None,
+    approximator: Approximator,
+    measure: Measure,
+    stops: Callable[[RatedValues], np.ndarray],
+    most_steps: int | None = None,
+) -> Iterator[tuple[RatedValues, np.ndarray]]:
+    """Take the batch through its steps. Yield each step, with a flag for each item that stops."""
+    fast = None if step_zero is None else step_zero(batch)
+    n_steps = approximator.n_steps(batch) + (fast is not None)
+    if n_steps == 0:  # The reference is as cheap as a step.
+        yield _without_values(batch), np.zeros(len(batch.everyone), bool)
+        return
+    if most_steps is not None:
+        n_steps = min(n_steps, most_steps)
+
+    session: Session | None = None
+    going_on = batch.everyone
+    for step in range(n_steps):
+        if step == 0 and fast is not None:
+            rated = _from_fast_values(batch, fast)
+        else:
+            session = session or _start(approximator, batch, fast)
+            rated = _from_session(session, step, going_on, measure)
+        has_stopped = stops(rated) & ~rated.needs_reference
+        yield rated, has_stopped
+        going_on = going_on[~has_stopped & ~rated.needs_reference]
+        if not len(going_on):
+            return
+
+
+def nobody(rated: RatedValues) -> np.ndarray:
+    """For `stops`: every item takes every step."""
+    return np.zeros(len(rated.which), bool)
+
+
+def _start(approximator: Approximator, batch: Batch, fast: FastValues | None) -> Session:
+    if fast is None:
+        return approximator.start(batch, batch.everyone)
+    return approximator.start(batch, batch.everyone, prior=fast.values, probe=fast.probe)
+
+
+def _from_fast_values(batch: Batch, fast: FastValues) -> RatedValues:
+    return RatedValues(
+        step=0,
+        which=batch.everyone,
+        values=fast.values,
+        forecast=fast.forecast,
+        doubt=np.where(fast.is_unfamiliar, np.inf, forecast_doubt(fast.forecast)),
+        needs_reference=fast.needs_reference,
+    )
+
+
+def _from_session(session: Session, step: int, which: np.ndarray, measure: Measure) -> RatedValues:
+    values, errors = session.advance(which)
+    doubt = sample_doubt(values, errors, measure)
+    return RatedValues(
+        step=step,
+        which=which,
+        values=values,
+        forecast=_forecast_from(doubt),
+        doubt=doubt,
+        needs_reference=np.zeros(len(which), bool),
+    )
+
+
+def _without_values(batch: Batch) -> RatedValues:
+    n_items = len(batch.everyone)
+    return RatedValues(
+        step=0,
+        which=batch.everyone,
+        values=np.zeros((n_items, batch.n_features)),
+        forecast=_forecast_from(np.full(n_items, SMALLEST_DOUBT)),  # That of the reference.
+        doubt=np.full(n_items, np.inf),
+        needs_reference=np.ones(n_items, bool),
+    )
+
+
+def _forecast_from(doubt: np.ndarray) -> Forecast:
+    angle = (doubt / DOUBT_OVER_ANGLE).clip(max=np.pi)
+    return Forecast(centre=angle, difficulty=angle, angular=True)

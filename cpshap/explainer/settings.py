@@ -1,0 +1,65 @@
+"""The options of a `ConformalExplainer` that `fit` depends on."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+
+from cpshap.difficulty import Case
+from cpshap.explainer.guards import CHANGED
+from cpshap.explainer.methods import check_method
+from cpshap.similarity import Similarity, measure
+
+FUNCTIONS = ("explainer", "similarity", "difficulty")  # The settings that may be functions.
+
+
+@dataclass(frozen=True, eq=False)
+class Settings:
+    """`ConformalExplainer` describes each one."""
+
+    model: object
+    method: str
+    similarity: str | Similarity
+    target_class: object
+    background: object
+    baseline: object
+    explainer: Callable[[Any], Any] | None
+    difficulty: Callable[[Case], np.ndarray] | None
+    log_odds: bool
+    steps: bool
+    reference_coalitions: int | None
+    trust_reference: bool
+    random_state: int | None
+
+    @classmethod
+    def of(cls, explainer: object) -> Self:
+        """Read them from the explainer's attributes, and refuse any that make no sense."""
+        settings = cls(**{field.name: getattr(explainer, field.name) for field in fields(cls)})
+        check_method(settings.method)
+        measure(settings.similarity)
+        seed = settings.random_state
+        if not (seed is None or (isinstance(seed, Integral) and seed >= 0)):
+            raise ValueError(f"`random_state` must be an integer from 0 or None, not {seed!r}.")
+        for name in ("explainer", "difficulty"):
+            function = getattr(settings, name)
+            if not (function is None or callable(function)):
+                raise TypeError(f"`{name}` must be a function, not {function!r}.")
+        return settings
+
+    @property
+    def functions(self) -> dict[str, object]:
+        """The user's own functions, by the name of their setting."""
+        return {name: getattr(self, name) for name in FUNCTIONS if callable(getattr(self, name))}
+
+    def require_unchanged_in(self, explainer: object) -> None:
+        for name, then in vars(self).items():
+            now = getattr(explainer, name)
+            if now is then or (np.isscalar(now) and np.isscalar(then) and now == then):
+                continue
+            if name == "model":
+                raise ValueError(CHANGED)
+            raise ValueError(
+                f"`{name}` has changed since `fit`. Change it back, or call `fit` again."
+            )

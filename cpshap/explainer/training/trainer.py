@@ -1,0 +1,105 @@
+"""From the name of a method to its trained parts. A part that methods share is trained once."""
+
+import numpy as np
+import xgboost
+
+from cpshap.approximators.observation import Observation
+from cpshap.approximators.own import OwnExplainer
+from cpshap.approximators.probe import RIDGE
+from cpshap.difficulty import Neighbours
+from cpshap.explainer import judges
+from cpshap.explainer.boosting import boost
+from cpshap.explainer.judged import JudgedApproximator
+from cpshap.explainer.methods import TRAINED_METHODS, ApproximatorKind, Method, check_method
+from cpshap.explainer.settings import Settings
+from cpshap.explainer.training import approximators
+from cpshap.explainer.training.approximators import TrainedApproximator
+from cpshap.explainer.training.data import TrainingData
+from cpshap.similarity import measure
+
+TRAIN = {
+    "fastshap": approximators.fastshap,
+    "guided": approximators.guided,
+    "kernel": approximators.kernel,
+}
+
+
+class Trainer:
+    """It trains nothing until it is asked for a method."""
+
+    def __init__(self, data: TrainingData, settings: Settings) -> None:
+        self.data = data
+        self.measure = measure(settings.similarity)
+        self.own_explainer = None
+        if settings.explainer is not None:
+            self.own_explainer = OwnExplainer(settings.explainer)
+        self.own_difficulty = settings.difficulty
+        self._approximators: dict[ApproximatorKind, TrainedApproximator] = {}
+        self._paper_regressors: dict[ApproximatorKind, xgboost.Booster] = {}
+
+    def train(self, name: str, confidence: float) -> JudgedApproximator | None:
+        """The method's step zero, if it has one. The user's own parts replace the method's."""
+        if check_method(name) in TRAINED_METHODS:
+            return self._train(TRAINED_METHODS[name], confidence)
+        if self.own_explainer is None:
+            if self.own_difficulty is not None:
+                raise ValueError(
+                    f"The method {name!r} has no trained judge to take a `difficulty`."
+                )
+            return None
+        if self.own_difficulty is not None:
+            return self._train(TRAINED_METHODS["baseline"], confidence)
+        # The user's values, under a judge that needs no training either.
+        return JudgedApproximator(
+            encode=self.data.encode,
+            probe=self.data.probe,
+            approximator=self.own_explainer,
+            judge=judges.ProbeJudge(),
+            idle=np.zeros(self.data.rows.shape[1], bool),
+        )
+
+    def _train(self, method: Method, confidence: float) -> JudgedApproximator:
+        if self.own_explainer is not None:
+            method = method._replace(approximator="own")
+        observed = self.data.with_probe if method.has_probe else self.data.without_probe
+        trained = self._approximator(method.approximator)
+        return JudgedApproximator(
+            encode=self.data.encode,
+            probe=observed.probe,
+            approximator=trained.approximator,
+            judge=self._judge(method, trained, observed.take(trained.example_rows), confidence),
+            idle=trained.idle,
+        )
+
+    def _approximator(self, kind: ApproximatorKind) -> TrainedApproximator:
+        if kind not in self._approximators:
+            if self.own_explainer is not None:
+                self._approximators[kind] = approximators.own(self.data, self.own_explainer)
+            else:
+                self._approximators[kind] = TRAIN[kind](self.data)
+        return self._approximators[kind]
+
+    def _judge(
+        self, method: Method, trained: TrainedApproximator, examples: Observation, confidence: float
+    ) -> judges.Judge:
+        estimate = trained.example_estimate
+        similarity = self.measure(estimate.values, self.data.true_values[trained.example_rows])
+        if self.own_difficulty is None and method.judge in ("learned", "quantile"):
+            features = judges.rich_features(examples, estimate, RIDGE)
+            if method.judge == "learned":
+                return judges.LearnedJudge.train(features, similarity)
+            return judges.QuantileJudge.train(features, similarity, confidence)
+        if method.approximator not in self._paper_regressors:
+            self._paper_regressors[method.approximator] = boost(
+                judges.paper_features(examples, estimate),
+                similarity,
+                rounds=judges.PAPER_ROUNDS,
+                parameters=judges.PAPER_BOOSTER,
+            )
+        return judges.PaperJudge(
+            regressor=self._paper_regressors[method.approximator],
+            difficulty=method.judge if self.own_difficulty is None else self.own_difficulty,
+            null_values=trained.null_values,
+            neighbours=Neighbours(examples.inputs, similarity),
+            log_odds=self.data.games[0].predict.output.noun == "log-odds",
+        )
