@@ -6,12 +6,25 @@ import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+import xgboost
 from scipy.special import softmax
 
+from cpshap.game import xgboost_trees
 from cpshap.game.outputs import Output
+
+if TYPE_CHECKING:
+    from sklearn.ensemble import (
+        BaseEnsemble,
+        GradientBoostingClassifier,
+        GradientBoostingRegressor,
+        HistGradientBoostingClassifier,
+        HistGradientBoostingRegressor,
+    )
+    from sklearn.tree import BaseDecisionTree
+    from sklearn.tree._tree import Tree as SklearnTree
 
 Link = Callable[[np.ndarray], np.ndarray]
 # Objectives, by what turns their raw scores into predictions.
@@ -19,20 +32,27 @@ LOGISTIC = ("binary:logistic", "reg:logistic", "binary sigmoid:1", "log_loss")
 SOFTMAX = ("multi:softprob", "multiclass")
 EXPONENTIAL = ("count:poisson", "reg:gamma", "reg:tweedie", "poisson", "gamma", "tweedie")
 IDENTITY = (
-    *("reg:squarederror", "reg:absoluteerror", "reg:pseudohubererror", "regression"),
-    *("regression_l1", "huber", "quantile", "squared_error", "absolute_error"),
+    "reg:squarederror",
+    "reg:absoluteerror",
+    "reg:pseudohubererror",
+    "regression",
+    "regression_l1",
+    "huber",
+    "quantile",
+    "squared_error",
+    "absolute_error",
 )
 
 
 class Tree(NamedTuple):
-    """One entry a node. A cell goes left if it is below the threshold; a leaf's `left` is -1."""
+    """Each array has one entry for each node. A cell goes left if it is below the threshold."""
 
-    left: Any
-    right: Any
-    missing_goes_left: Any
-    feature: Any
-    threshold: Any
-    value: Any
+    left: np.ndarray  # The position of the left child, or -1 for a leaf.
+    right: np.ndarray
+    missing_goes_left: np.ndarray
+    feature: np.ndarray
+    threshold: np.ndarray
+    value: np.ndarray  # Read only at a leaf.
 
 
 @dataclass(frozen=True)
@@ -42,28 +62,36 @@ class Ensemble:
     groups: list[list[Tree]]
     link: Link
     raw_scores: Callable[[np.ndarray], np.ndarray]
-    precision: Any = np.float32
-    missing: float = np.nan
+    precision: type[np.floating] = np.float32  # In which the model compares cells with thresholds.
+    missing: float = np.nan  # A number that the model reads as a missing cell.
 
     @cached_property
     def checksum(self) -> int:
-        """Of the splits and leaves alone, so that it outlasts an upgrade of the model's library."""
+        """A checksum of only the splits and leaves, which a library's upgrade does not change."""
         checksum = 0
-        for tree in (tree for trees in self.groups for tree in trees):
-            with np.errstate(over="ignore"):
-                checksum = zlib.crc32(np.array(tree, np.float32).tobytes(), checksum)
+        for trees in self.groups:
+            for tree in trees:
+                with np.errstate(over="ignore"):
+                    checksum = zlib.crc32(np.array(tree, np.float32).tobytes(), checksum)
         return checksum
 
 
-def read_ensemble(model: Any, output: Output) -> Ensemble | None:
-    """The model's trees, or None if it does anything that the walk does not copy."""
-    # By exact type: a subclass may predict in its own way.
-    package, name = type(model).__module__.partition(".")[0], type(model).__name__
+def read_ensemble(model: object, output: Output) -> Ensemble | None:
+    """The model's trees, or None if `treewalk` cannot reproduce the way that the model predicts."""
+    # Parent classes are ignored, because a user's subclass may predict in its own way.
+    package = type(model).__module__.partition(".")[0]
+    name = type(model).__name__
     if package == "sklearn":
         name = name.removesuffix("Classifier").removesuffix("Regressor")
-    reader = READERS.get(name if package == "sklearn" else package)
-    ensemble = reader(model, output) if reader and "Rank" not in name else None
-    return ensemble if ensemble and all(ensemble.groups) else None
+        reader = READERS.get(name)
+    else:
+        reader = READERS.get(package)
+    if reader is None or "Rank" in name:
+        return None
+    ensemble = reader(model, output)
+    if ensemble is None or not all(ensemble.groups):  # Every raw score needs at least one tree.
+        return None
+    return ensemble
 
 
 def _logistic(margin: np.ndarray) -> np.ndarray:
@@ -74,11 +102,14 @@ def _logistic(margin: np.ndarray) -> np.ndarray:
 
 
 def _link(objective: str, n_scores: int, output: Output) -> Link | None:
+    """The function from raw scores to the explained output, or None for an unknown objective."""
     if output.noun == "log-odds":
         return output.pick if objective in LOGISTIC + SOFTMAX else None
-    if objective in LOGISTIC and n_scores == 1:  # Class 0's log-odds are class 1's, negated.
-        sign = 1 if output.column or len(output.classes) == 1 else -1
-        return lambda scores: _logistic(scores[..., 0] if sign > 0 else -scores[..., 0])
+    if objective in LOGISTIC and n_scores == 1:
+        if output.column or len(output.classes) == 1:
+            return lambda scores: _logistic(scores[..., 0])
+        # Class 0's log-odds are class 1's, negated.
+        return lambda scores: _logistic(-scores[..., 0])
     if objective in SOFTMAX or (objective == "log_loss"):
         return lambda scores: output.pick(softmax(scores, axis=-1))
     if objective in EXPONENTIAL:
@@ -86,37 +117,47 @@ def _link(objective: str, n_scores: int, output: Output) -> Link | None:
     return output.pick if objective in IDENTITY else None
 
 
-def _at_most(thresholds: Any) -> np.ndarray:
+def _at_most(thresholds: np.ndarray) -> np.ndarray:
     """Turn `x <= threshold` into the walk's `x < threshold`."""
     return np.nextafter(np.asarray(thresholds, np.float64), np.inf)
 
 
-def _read_xgboost(model: Any, output: Output) -> Ensemble | None:
-    booster = model.get_booster() if hasattr(model, "get_booster") else model
-    learner = json.loads(booster.save_raw("json"))["learner"]
-    if learner["gradient_booster"]["name"] != "gbtree":
-        return None
-    forest = learner["gradient_booster"]["model"]
-    # The scikit-learn wrappers stop at the best round of early stopping; a bare booster does not.
-    stopped_early = booster is not model and hasattr(booster, "best_iteration")
+def _read_xgboost(model: xgboost.Booster | xgboost.XGBModel, output: Output) -> Ensemble | None:
+    if isinstance(model, xgboost.Booster):
+        booster = model
+        stopped_early = False
+        missing = np.nan
+    else:
+        booster = model.get_booster()
+        # The scikit-learn wrappers stop at early stopping's best round; a bare booster does not.
+        stopped_early = hasattr(booster, "best_iteration")
+        missing = np.nan if model.missing is None else model.missing
     rounds = booster.best_iteration + 1 if stopped_early else booster.num_boosted_rounds()
-    trees = forest["trees"][: forest["iteration_indptr"][rounds]]
-    groups: list[list[Tree]] = [[] for _ in range(max(forest["tree_info"], default=0) + 1)]
-    for found, group in zip(trees, forest["tree_info"], strict=False):
-        if any(found["split_type"]) or int(found["tree_param"]["size_leaf_vector"]) > 1:
-            return None
-        keys = ("left_children", "right_children", "default_left", "split_indices")
-        numbers = np.array(found["split_conditions"], np.float32)  # Thresholds and leaves alike.
-        groups[group].append(Tree._make([*(found[key] for key in keys), numbers, numbers]))
-    margins = partial(
+    boosted = xgboost_trees.read_trees(booster, rounds)
+    if boosted is None:
+        return None
+    link = _link(boosted.objective, boosted.n_scores, output)
+    if link is None:
+        return None
+    groups: list[list[Tree]] = [[] for _ in range(boosted.n_scores)]
+    for tree in boosted.trees:
+        groups[tree.score_index].append(
+            Tree(
+                left=tree.left,
+                right=tree.right,
+                missing_goes_left=tree.missing_goes_left,
+                feature=tree.feature,
+                threshold=tree.threshold_or_value,
+                value=tree.threshold_or_value,
+            )
+        )
+    raw_scores = partial(
         booster.inplace_predict,
         predict_type="margin",
         iteration_range=(0, rounds),
         validate_features=False,
     )
-    missing = np.nan if booster is model or model.missing is None else model.missing
-    link = _link(learner["objective"]["name"], len(groups), output)
-    return Ensemble(groups, link, margins, missing=missing) if link else None
+    return Ensemble(groups, link, raw_scores, missing=missing)
 
 
 def _read_lightgbm(model: Any, output: Output) -> Ensemble | None:
@@ -126,87 +167,144 @@ def _read_lightgbm(model: Any, output: Output) -> Ensemble | None:
     except json.JSONDecodeError:  # LightGBM does not escape a backslash or a tab in a name.
         return None
     trees = []
-    for found in dump["tree_info"]:
-        queue, nodes = [found["tree_structure"]], []
-        for node in queue:
-            if "leaf_value" in node:
-                if "leaf_coeff" in node:
-                    return None
-                nodes.append((-1, -1, False, 0, 0.0, node["leaf_value"]))
-                continue
-            if node["decision_type"] != "<=" or node["missing_type"] == "Zero":
-                return None
-            # A column that had no gaps in training reads a gap as zero.
-            cut = node["threshold"]
-            gap_left = node["default_left"] if node["missing_type"] == "NaN" else cut >= 0
-            nodes.append((len(queue), len(queue) + 1, gap_left, node["split_feature"], cut, 0.0))
-            queue += [node["left_child"], node["right_child"]]
-        tree = Tree(*zip(*nodes, strict=True))
-        trees.append(tree._replace(threshold=_at_most(tree.threshold)))
-    count = dump["num_tree_per_iteration"]
-    link = _link(dump.get("objective", "").split(" num_class")[0], count, output)
+    for tree_info in dump["tree_info"]:
+        tree = _lightgbm_tree(tree_info["tree_structure"])
+        if tree is None:
+            return None
+        trees.append(tree)
+    n_scores = dump["num_tree_per_iteration"]
+    objective = dump.get("objective", "").split(" num_class")[0]
+    link = _link(objective, n_scores, output)
     if link is None or dump["average_output"]:
         return None
-    groups = [trees[group::count] for group in range(count)]
-    return Ensemble(groups, link, partial(booster.predict, raw_score=True), np.float64)
+    groups = [trees[score_index::n_scores] for score_index in range(n_scores)]
+    raw_scores = partial(booster.predict, raw_score=True)
+    return Ensemble(groups, link, raw_scores, precision=np.float64)
 
 
-def _sklearn_tree(found: Any, values: np.ndarray) -> Tree:
-    sides = found.children_left, found.children_right, found.missing_go_to_left
-    return Tree(*sides, found.feature, _at_most(found.threshold), values)
+class _Node(NamedTuple):
+    """One node of a `Tree`. The defaults are those of a leaf."""
+
+    left: int = -1
+    right: int = -1
+    missing_goes_left: bool = False
+    feature: int = 0
+    threshold: float = 0.0
+    value: float = 0.0
 
 
-def _splits_categories(*estimators: Any) -> bool:
+def _lightgbm_tree(root: dict[str, Any]) -> Tree | None:
+    """LightGBM's nested nodes, numbered breadth first. None if the walk cannot follow them."""
+    nodes = []
+    queue = [root]
+    for node in queue:  # Each split adds its children to the queue.
+        if "leaf_value" in node:
+            if "leaf_coeff" in node:  # The leaf is a linear model.
+                return None
+            nodes.append(_Node(value=node["leaf_value"]))
+            continue
+        if node["decision_type"] != "<=" or node["missing_type"] == "Zero":
+            return None
+        if node["missing_type"] == "NaN":
+            missing_goes_left = node["default_left"]
+        else:  # A column that had no gaps in training reads a gap as zero.
+            missing_goes_left = node["threshold"] >= 0
+        nodes.append(
+            _Node(
+                left=len(queue),
+                right=len(queue) + 1,
+                missing_goes_left=missing_goes_left,
+                feature=node["split_feature"],
+                threshold=node["threshold"],
+            )
+        )
+        queue += [node["left_child"], node["right_child"]]
+    return Tree(
+        left=np.array([node.left for node in nodes]),
+        right=np.array([node.right for node in nodes]),
+        missing_goes_left=np.array([node.missing_goes_left for node in nodes]),
+        feature=np.array([node.feature for node in nodes]),
+        threshold=_at_most(np.array([node.threshold for node in nodes])),
+        value=np.array([node.value for node in nodes]),
+    )
+
+
+def _sklearn_tree(tree: "SklearnTree", values: np.ndarray) -> Tree:
+    return Tree(
+        left=tree.children_left,
+        right=tree.children_right,
+        missing_goes_left=tree.missing_go_to_left,
+        feature=tree.feature,
+        threshold=_at_most(tree.threshold),
+        value=values,
+    )
+
+
+def _splits_categories(*estimators: object) -> bool:
     return any(np.any(getattr(estimator, "is_categorical_", False)) for estimator in estimators)
 
 
-def _read_forest(model: Any, output: Output) -> Ensemble | None:
+def _read_forest(model: "BaseDecisionTree | BaseEnsemble", output: Output) -> Ensemble | None:
     members = getattr(model, "estimators_", [model])
     if model.n_outputs_ > 1 or output.noun == "log-odds" or _splits_categories(model, members[0]):
         return None
     trees = [member.tree_ for member in members]
-    leaves = [(found, output.pick(found.value[:, 0]) / len(trees)) for found in trees]
-    # Measured from the root, so that a large mean costs no single-precision digits.
-    group = [_sklearn_tree(found, values - values[0]) for found, values in leaves]
-    return Ensemble(
-        [group],
-        lambda scores: scores[..., 0],
-        lambda rows: np.sum([values[found.apply(rows)] for found, values in leaves], axis=0),
-    )
-
-
-def _read_gradient_boosting(model: Any, output: Output) -> Ensemble | None:
-    groups = [
-        [_sklearn_tree(m.tree_, m.tree_.value[:, 0, 0] * model.learning_rate) for m in members]
-        for members in model.estimators_.T
-    ]
-    link = _link(model.loss, len(groups), output)
-    is_plain = model.init is None and not _splits_categories(model, model.estimators_[0, 0])
-    return Ensemble(groups, link, model._raw_predict) if link and is_plain else None
-
-
-def _read_histogram_boosting(model: Any, output: Output) -> Ensemble | None:
-    def read(nodes: np.ndarray) -> Tree:
-        left = np.where(nodes["is_leaf"], -1, nodes["left"].astype(int))
-        sides = left, nodes["right"].astype(int), nodes["missing_go_to_left"]
-        return Tree(*sides, nodes["feature_idx"], _at_most(nodes["num_threshold"]), nodes["value"])
+    trees_and_values = [(tree, output.pick(tree.value[:, 0]) / len(trees)) for tree in trees]
 
     def raw_scores(rows: np.ndarray) -> np.ndarray:
-        with warnings.catch_warnings(action="ignore"):  # That the array has no column names.
+        return np.sum([values[tree.apply(rows)] for tree, values in trees_and_values], axis=0)
+
+    # The root's value is subtracted, so that a large mean costs no single-precision digits.
+    group = [_sklearn_tree(tree, values - values[0]) for tree, values in trees_and_values]
+    return Ensemble(groups=[group], link=lambda scores: scores[..., 0], raw_scores=raw_scores)
+
+
+def _read_gradient_boosting(
+    model: "GradientBoostingClassifier | GradientBoostingRegressor", output: Output
+) -> Ensemble | None:
+    def read(tree: "SklearnTree") -> Tree:
+        return _sklearn_tree(tree, tree.value[:, 0, 0] * model.learning_rate)
+
+    groups = [[read(member.tree_) for member in members] for members in model.estimators_.T]
+    link = _link(model.loss, len(groups), output)
+    if link is None or model.init is not None or _splits_categories(model, model.estimators_[0, 0]):
+        return None
+    return Ensemble(groups, link, raw_scores=model._raw_predict)
+
+
+def _read_histogram_boosting(
+    model: "HistGradientBoostingClassifier | HistGradientBoostingRegressor", output: Output
+) -> Ensemble | None:
+    def read(nodes: np.ndarray) -> Tree:
+        return Tree(
+            left=np.where(nodes["is_leaf"], -1, nodes["left"].astype(int)),
+            right=nodes["right"].astype(int),
+            missing_goes_left=nodes["missing_go_to_left"],
+            feature=nodes["feature_idx"],
+            threshold=_at_most(nodes["num_threshold"]),
+            value=nodes["value"],
+        )
+
+    def raw_scores(rows: np.ndarray) -> np.ndarray:
+        # scikit-learn would warn that the array has no column names.
+        with warnings.catch_warnings(action="ignore"):
             return model._raw_predict(rows)
 
-    groups = [
-        [read(tree.nodes) for tree in trees] for trees in zip(*model._predictors, strict=True)
-    ]
+    trees_by_score = zip(*model._predictors, strict=True)  # The model lists them by round.
+    groups = [[read(tree.nodes) for tree in trees] for trees in trees_by_score]
     link = _link(model.loss, len(groups), output)
-    is_plain = not _splits_categories(model)
-    return Ensemble(groups, link, raw_scores, np.float64) if link and is_plain else None
+    if link is None or _splits_categories(model):
+        return None
+    return Ensemble(groups, link, raw_scores, precision=np.float64)
 
 
+# By the model's package, or for scikit-learn by its class without "Classifier" or "Regressor".
 READERS: dict[str, Callable[[Any, Output], Ensemble | None]] = {
     "xgboost": _read_xgboost,
     "lightgbm": _read_lightgbm,
-    **dict.fromkeys(["DecisionTree", "RandomForest", "ExtraTrees"], _read_forest),
+    "DecisionTree": _read_forest,
+    "RandomForest": _read_forest,
+    "ExtraTrees": _read_forest,
     "GradientBoosting": _read_gradient_boosting,
     "HistGradientBoosting": _read_histogram_boosting,
 }

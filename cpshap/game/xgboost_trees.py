@@ -1,0 +1,96 @@
+"""Read and change an XGBoost booster's trees. Only this module knows the layout of its JSON."""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import xgboost
+
+
+@dataclass(frozen=True)
+class BoosterTree:
+    """One tree. Each array has one entry for each node."""
+
+    score_index: int  # Which of the model's raw scores the tree adds to: there may be one a class.
+    left: np.ndarray  # The position of the left child, or -1 for a leaf.
+    right: np.ndarray
+    missing_goes_left: np.ndarray
+    feature: np.ndarray
+    threshold_or_value: np.ndarray  # A split's threshold, or a leaf's value.
+
+
+@dataclass(frozen=True)
+class BoosterTrees:
+    """A booster's trees, in the order in which they were grown."""
+
+    objective: str
+    n_scores: int  # How many raw scores the model gives for a row.
+    trees: list[BoosterTree]
+
+
+def read_trees(booster: xgboost.Booster, rounds: int) -> BoosterTrees | None:
+    """The trees of the first `rounds` rounds of boosting.
+
+    The result is None unless the booster is a plain sum of trees that split on numbers and have
+    one value in each leaf.
+    """
+    learner = _as_json(booster)["learner"]
+    if learner["gradient_booster"]["name"] != "gbtree":
+        return None
+    forest = learner["gradient_booster"]["model"]
+    n_trees = forest["iteration_indptr"][rounds]
+    score_indices = forest["tree_info"]
+    trees = []
+    for tree, score_index in zip(forest["trees"][:n_trees], score_indices, strict=False):
+        splits_categories = any(tree["split_type"])
+        has_vector_leaves = int(tree["tree_param"]["size_leaf_vector"]) > 1
+        if splits_categories or has_vector_leaves:
+            return None
+        trees.append(
+            BoosterTree(
+                score_index=score_index,
+                left=np.array(tree["left_children"]),
+                right=np.array(tree["right_children"]),
+                missing_goes_left=np.array(tree["default_left"]),
+                feature=np.array(tree["split_indices"]),
+                threshold_or_value=np.array(tree["split_conditions"], np.float32),
+            )
+        )
+    return BoosterTrees(
+        objective=learner["objective"]["name"],
+        n_scores=max(score_indices, default=0) + 1,
+        trees=trees,
+    )
+
+
+def with_split_points(
+    booster: xgboost.Booster, change: Callable[[np.ndarray], np.ndarray]
+) -> xgboost.Booster:
+    """A copy of the booster with other split points, and the same leaves.
+
+    `change` is called once, on the split points of all the trees in single precision, and returns
+    as many new ones. They are ordered by tree, then by node. Saved files rely on that order.
+    """
+    model = _as_json(booster)
+    splits = [
+        (tree["split_conditions"], node)
+        for tree in model["learner"]["gradient_booster"]["model"]["trees"]
+        for node, left_child in enumerate(tree["left_children"])
+        if left_child >= 0
+    ]
+    old_points = np.array([conditions[node] for conditions, node in splits], np.float32)
+    new_points = change(old_points)
+    for (conditions, node), point in zip(splits, new_points.tolist(), strict=True):
+        conditions[node] = point
+    return xgboost.Booster(model_file=bytearray(json.dumps(model).encode()))
+
+
+def returns_labels(booster: xgboost.Booster) -> bool:
+    """Whether the booster's `predict` gives each row's class, and no score for each class."""
+    return '"multi:softmax"' in booster.save_config()
+
+
+def _as_json(booster: xgboost.Booster) -> dict[str, Any]:
+    return json.loads(booster.save_raw("json"))
