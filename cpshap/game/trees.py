@@ -8,57 +8,81 @@ from cpshap.game import treewalk
 from cpshap.game.cells import as_floats
 from cpshap.game.ensembles import Ensemble, Tree
 
+SCORES_A_BATCH = 2**17  # Small batches keep the link's temporary arrays in the processor's cache.
+
 
 class Forest:
-    """`order` maps the model's inputs to the user's columns. `anchor` is any one row."""
+    """An ensemble in the layout that `treewalk` reads.
+
+    `order` maps the model's inputs to the user's columns. `anchor` is any one row. It serves to
+    find the constants that the model adds to its trees.
+    """
 
     def __init__(self, ensemble: Ensemble, order: np.ndarray, anchor: pd.DataFrame) -> None:
         self.ensemble = ensemble
         self.groups = [_flatten(trees, order) for trees in ensemble.groups]
-        # What the model adds to its trees is whatever makes it right on one row.
+        # Each constant is the model's raw score for the anchor, less the sum of the trees.
         row = self.cells(as_floats(anchor))
-        sums = self._sums(row, row, treewalk.pack(np.zeros((1, 1, 1, row.shape[1]), bool)))
-        raw = ensemble.raw_scores(np.ascontiguousarray(row[:, order], ensemble.precision))
-        self.constants = np.ravel(raw).astype(np.float64) - [found[0, 0, 0] for found in sums]
+        empty_coalition = treewalk.pack(np.zeros((1, 1, 1, row.shape[1]), bool))
+        tree_sums = [sums[0, 0, 0] for sums in self._sums(row, row, empty_coalition)]
+        raw_scores = ensemble.raw_scores(np.ascontiguousarray(row[:, order], ensemble.precision))
+        self.constants = np.ravel(raw_scores).astype(np.float64) - tree_sums
 
     def cells(self, numbers: np.ndarray) -> np.ndarray:
-        """The numbers as the model compares them."""
+        """The numbers rounded to the model's precision, with NaN for those it reads as missing."""
         cells = np.array(numbers, self.ensemble.precision, order="C")
         cells[cells == self.ensemble.precision(self.ensemble.missing)] = np.nan
         return cells.astype(np.float64, copy=False)
 
     def outputs(self, cells: np.ndarray, stand_ins: np.ndarray, kept: np.ndarray) -> np.ndarray:
-        """Shaped (rows, stand-ins, coalitions)."""
-        count, bits = kept.shape[2], treewalk.pack(kept)
-        outputs = np.empty((len(cells), len(stand_ins), count))
-        # Small batches keep the link's temporary arrays in the processor's cache.
-        pairs = max(2**17 // max(count, treewalk.WORD), 2 * treewalk.PAIRS_A_TASK)
-        for part in batches(len(cells), pairs // len(stand_ins)):
+        """The model's outputs for the masked rows, shaped (rows, stand-ins, coalitions).
+
+        `kept` holds the coalitions, shaped (1 or rows, 1 or stand-ins, coalitions, features).
+        """
+        n_coalitions = kept.shape[2]
+        bits = treewalk.pack(kept)
+        outputs = np.empty((len(cells), len(stand_ins), n_coalitions))
+        scores_a_pair = max(n_coalitions, treewalk.WORD)
+        pairs_a_batch = max(SCORES_A_BATCH // scores_a_pair, 2 * treewalk.PAIRS_A_TASK)
+        for part in batches(len(cells), pairs_a_batch // len(stand_ins)):
             sums = self._sums(cells[part], stand_ins, bits[part] if len(bits) > 1 else bits)
             scores = np.empty((len(sums), *outputs[part].shape))
-            for score, found, constant in zip(scores, sums, self.constants, strict=True):
-                np.add(found[..., :count], constant, score)
+            for score, tree_sum, constant in zip(scores, sums, self.constants, strict=True):
+                np.add(tree_sum[..., :n_coalitions], constant, out=score)
             outputs[part] = self.ensemble.link(np.moveaxis(scores, 0, -1))
         return outputs
 
     def forked(self, cells: np.ndarray, stand_ins: np.ndarray) -> np.ndarray:
-        found = [treewalk.forked_features(*group, cells, stand_ins) for group in self.groups]
-        return np.any(found, axis=0)
+        """For each row, the features on which a split sends it another way than a stand-in."""
+        by_group = [
+            treewalk.forked_features(nodes, roots, cells, stand_ins) for nodes, roots in self.groups
+        ]
+        return np.any(by_group, axis=0)
 
     def _sums(self, cells: np.ndarray, stand_ins: np.ndarray, bits: np.ndarray) -> list[np.ndarray]:
         with treewalk.ONE_AT_A_TIME:
-            return [treewalk.masked_sums(*group, cells, stand_ins, bits) for group in self.groups]
+            return [
+                treewalk.masked_sums(nodes, roots, cells, stand_ins, bits)
+                for nodes, roots in self.groups
+            ]
 
 
 def _flatten(trees: list[Tree], order: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """One node array and its roots."""
-    left, right, missing_left, feature, threshold, value = map(np.hstack, zip(*trees, strict=True))
+    """All the trees' nodes in one array of `treewalk.NODE`, and a pointer to each tree's root."""
+    left = np.hstack([tree.left for tree in trees])
+    right = np.hstack([tree.right for tree in trees])
+    missing_goes_left = np.hstack([tree.missing_goes_left for tree in trees])
+    feature = np.hstack([tree.feature for tree in trees])
+    is_leaf = left < 0
     sizes = [len(tree.left) for tree in trees]
     roots = np.cumsum([0, *sizes[:-1]]).astype(np.uint32)
+
     nodes = np.zeros(len(left), treewalk.NODE)
-    nodes["feature"] = order[np.where(left < 0, 0, feature)]
-    nodes["threshold"], nodes["value"] = threshold, value
-    children = np.column_stack([left, right, np.where(missing_left, left, right)])
-    pointers = (2 * np.arange(len(nodes)) + (left < 0)).astype(np.uint32)
-    nodes["children"] = pointers[children.clip(0) + np.repeat(roots, sizes)[:, None]]
+    nodes["feature"] = order[np.where(is_leaf, 0, feature)]
+    nodes["threshold"] = np.hstack([tree.threshold for tree in trees])
+    nodes["value"] = np.hstack([tree.value for tree in trees])
+    children_in_tree = np.column_stack([left, right, np.where(missing_goes_left, left, right)])
+    children = children_in_tree.clip(0) + np.repeat(roots, sizes)[:, None]
+    pointers = (2 * np.arange(len(nodes)) + is_leaf).astype(np.uint32)
+    nodes["children"] = pointers[children]
     return nodes, pointers[roots]

@@ -6,14 +6,22 @@ hold the feature follow the row and the others follow the stand-in. A set of 64 
 bits of one word, so a fork costs one AND for all of them.
 """
 
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
 from threading import Lock
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numba
 import numpy as np
 from llvmlite import ir
 from numba import uint32, uint64
 from numba.extending import intrinsic
+
+if TYPE_CHECKING:
+    from numba.core.base import BaseContext
+    from numba.core.types import Type
+    from numba.core.typing import Context, Signature
 
 # `children` is (left, right, missing), and a value goes left when it is below the threshold. A
 # child or a root is twice its node's index, plus one if that is a leaf.
@@ -25,24 +33,34 @@ PAIRS_A_TASK = 16
 ONE_AT_A_TIME = Lock()  # Without OpenMP or TBB, numba aborts if two threads enter a parallel loop.
 
 
-def _add_where_in_llvm(_: Any, total: Any, bits: Any, value: Any) -> Any:
+def _add_where_in_llvm(
+    typing_context: Context, total: Type, bits: Type, value: Type
+) -> tuple[Signature, Callable[..., None]]:
     """`total[j] += value` for each set bit j, as vector instructions that numba does not find."""
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+    def generate(
+        context: BaseContext,
+        builder: ir.IRBuilder,
+        signature: Signature,
+        arguments: Sequence[ir.Value],
+    ) -> None:
+        total, bits, value = arguments
         floats = ir.VectorType(ir.FloatType(), WORD)
-        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
-        address = builder.bitcast(data, floats.as_pointer())
+        array_type = context.make_array(signature.args[0])
+        address = builder.bitcast(array_type(context, builder, total).data, floats.as_pointer())
+        # The value is put in the first lane of a vector, and copied from there to every lane.
         lane_zero = ir.Constant(ir.VectorType(ir.IntType(32), WORD), None)
-        first = builder.insert_element(floats(None), arguments[2], ir.IntType(32)(0))
+        in_first_lane = builder.insert_element(floats(None), value, ir.IntType(32)(0))
         old = builder.load(address, align=4)
-        new = builder.fadd(old, builder.shuffle_vector(first, first, lane_zero))
-        chosen = builder.bitcast(arguments[1], ir.VectorType(ir.IntType(1), WORD))
+        in_every_lane = builder.shuffle_vector(in_first_lane, in_first_lane, lane_zero)
+        new = builder.fadd(old, in_every_lane)
+        chosen = builder.bitcast(bits, ir.VectorType(ir.IntType(1), WORD))
         builder.store(builder.select(chosen, new, old), address, align=4)
 
     return numba.void(total, bits, value), generate
 
 
-_add_where: Any = intrinsic(_add_where_in_llvm)
+_add_where: Callable[..., None] = intrinsic(_add_where_in_llvm)
 
 
 @numba.njit(cache=True)
@@ -57,31 +75,53 @@ def _walk(
     """
     # Splits wait in the first third of `scratch`, leaves go to the second and forks to the last.
     third = uint64(len(scratch) // 3)
-    head, tail, leaf_end, n_forks = uint64(0), uint64(0), third, uint64(0)
+    head = uint64(0)  # The waiting splits are `scratch[head:tail]`.
+    tail = uint64(0)
+    leaf_end = third
+    n_forks = uint64(0)
     for root in roots:
         is_leaf = uint64(root & 1)
         at = leaf_end if is_leaf else tail
-        scratch[at, 0], scratch[at, 1] = root >> 1, 0
-        leaf_end, tail = leaf_end + is_leaf, tail + (is_leaf ^ uint64(1))
+        scratch[at, 0] = root >> 1
+        scratch[at, 1] = 0
+        leaf_end = leaf_end + is_leaf
+        tail = tail + (is_leaf ^ uint64(1))
     while head < tail:
-        node, branch = nodes[scratch[head, 0]], uint64(scratch[head, 1])
+        node = nodes[scratch[head, 0]]
+        branch = uint64(scratch[head, 1])
         head += uint64(1)
-        value, other = row[node.feature], stand_in[node.feature]
-        child = node.children[uint64((value >= node.threshold) + 2 * (value != value))]
-        masked = node.children[uint64((other >= node.threshold) + 2 * (other != other))]
-        is_fork, opened = uint64(child != masked), n_forks + n_forks + uint64(1)
+        cell = row[node.feature]
+        other = stand_in[node.feature]
+        # The index is 0 for left, 1 for right and 2 for NaN, which alone differs from itself.
+        row_child = node.children[uint64((cell >= node.threshold) + 2 * (cell != cell))]
+        stand_in_child = node.children[uint64((other >= node.threshold) + 2 * (other != other))]
+
+        # Write a fork, which is kept only if the two children differ.
+        is_fork = uint64(row_child != stand_in_child)
+        row_branch = n_forks + n_forks + uint64(1)
         at = third + third + n_forks
-        scratch[at, 0], scratch[at, 1] = node.feature, branch
+        scratch[at, 0] = node.feature
+        scratch[at, 1] = branch
         n_forks += is_fork
-        is_leaf = uint64(child & 1)
+
+        # Write the row's child, among the leaves or the waiting splits. It is always kept.
+        is_leaf = uint64(row_child & 1)
         at = tail + is_leaf * (leaf_end - tail)
-        scratch[at, 0], scratch[at, 1] = child >> 1, branch + is_fork * (opened - branch)
-        leaf_end, tail = leaf_end + is_leaf, tail + (is_leaf ^ uint64(1))
-        is_leaf = uint64(masked & 1)
+        scratch[at, 0] = row_child >> 1
+        scratch[at, 1] = branch + is_fork * (row_branch - branch)
+        leaf_end = leaf_end + is_leaf
+        tail = tail + (is_leaf ^ uint64(1))
+
+        # Write the stand-in's child, which is kept only at a fork.
+        is_leaf = uint64(stand_in_child & 1)
         at = tail + is_leaf * (leaf_end - tail)
-        scratch[at, 0], scratch[at, 1] = masked >> 1, opened + uint64(1)
-        leaf_end, tail = leaf_end + (is_leaf & is_fork), tail + (~is_leaf & is_fork)
-    return scratch[third + third :][:n_forks], scratch[third:leaf_end]
+        scratch[at, 0] = stand_in_child >> 1
+        scratch[at, 1] = row_branch + uint64(1)
+        leaf_end = leaf_end + (is_leaf & is_fork)
+        tail = tail + (~is_leaf & is_fork)
+    forks = scratch[third + third :][:n_forks]
+    leaves = scratch[third:leaf_end]
+    return forks, leaves
 
 
 @numba.njit(cache=True, parallel=True)
@@ -92,20 +132,27 @@ def masked_sums(
 
     `bits` holds the coalitions, shaped (1 or rows, 1 or stand-ins, words, features).
     """
-    words, n_pairs = bits.shape[2], len(rows) * len(stand_ins)
+    words = bits.shape[2]
+    n_pairs = len(rows) * len(stand_ins)
+    n_tasks = -(-n_pairs // PAIRS_A_TASK)  # Rounded up.
     sums = np.zeros((n_pairs, words, WORD), np.float32)
-    for task in numba.prange(-(-n_pairs // PAIRS_A_TASK)):
+    for task in numba.prange(n_tasks):
         scratch = np.empty((3 * (len(nodes) + 2), 2), np.uint32)
+        # For each branch, the coalitions that reach it. They all reach branch 0.
         reach = np.empty(len(nodes) + 1, np.uint64)
         reach[0] = ~np.uint64(0)
         for pair in range(task * PAIRS_A_TASK, min(n_pairs, (task + 1) * PAIRS_A_TASK)):
-            r, s = pair // len(stand_ins), pair % len(stand_ins)
-            forks, leaves = _walk(nodes, roots, rows[r], stand_ins[s], scratch)
+            row = pair // len(stand_ins)
+            stand_in = pair % len(stand_ins)
+            forks, leaves = _walk(nodes, roots, rows[row], stand_ins[stand_in], scratch)
             for word in range(words):
-                held, total = bits[r % bits.shape[0], s % bits.shape[1], word], sums[pair, word]
-                for f in range(len(forks)):
-                    here, has = reach[forks[f, 1]], held[forks[f, 0]]
-                    reach[uint32(2 * f + 1)], reach[uint32(2 * f + 2)] = here & has, here & ~has
+                holders_by_feature = bits[row % bits.shape[0], stand_in % bits.shape[1], word]
+                total = sums[pair, word]
+                for fork in range(len(forks)):
+                    arriving = reach[forks[fork, 1]]
+                    holders = holders_by_feature[forks[fork, 0]]
+                    reach[uint32(2 * fork + 1)] = arriving & holders
+                    reach[uint32(2 * fork + 2)] = arriving & ~holders
                 for leaf in range(len(leaves)):
                     _add_where(total, reach[leaves[leaf, 1]], nodes[leaves[leaf, 0]].value)
     return sums.reshape(len(rows), len(stand_ins), words * WORD)
@@ -118,17 +165,19 @@ def forked_features(
     """Which features each row forks on: no other feature can change its output."""
     forked = np.zeros(rows.shape, np.bool_)
     scratch = np.empty((3 * (len(nodes) + 2), 2), np.uint32)
-    for r in range(len(rows)):
+    for row in range(len(rows)):
         for stand_in in stand_ins:
-            for feature in _walk(nodes, roots, rows[r], stand_in, scratch)[0][:, 0]:
-                forked[r, feature] = True
+            forks, _ = _walk(nodes, roots, rows[row], stand_in, scratch)
+            for feature in forks[:, 0]:
+                forked[row, feature] = True
     return forked
 
 
 def pack(coalitions: np.ndarray) -> np.ndarray:
-    """(..., coalitions, features) as the bits of words, shaped (..., words, features)."""
-    *lead, count, width = coalitions.shape
-    padded = np.zeros((*lead, width, -(-count // WORD) * WORD), bool)
-    padded[..., :count] = coalitions.swapaxes(-1, -2)
+    """Pack booleans shaped (..., coalitions, features) into bits, shaped (..., words, features)."""
+    *outer_shape, n_coalitions, n_features = coalitions.shape
+    n_words = -(-n_coalitions // WORD)  # Rounded up.
+    padded = np.zeros((*outer_shape, n_features, n_words * WORD), bool)
+    padded[..., :n_coalitions] = coalitions.swapaxes(-1, -2)
     words = np.packbits(padded, axis=-1, bitorder="little").view(np.uint64)
     return np.ascontiguousarray(words.swapaxes(-1, -2))
