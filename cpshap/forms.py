@@ -25,8 +25,11 @@ SPARSE = (
 )
 
 
-def kind_of(table: Any) -> Kind:
-    """Here "records" are any other rows with names, such as a Series or a list of dictionaries."""
+def kind_of(table: object) -> Kind:
+    """Which kind of table this is.
+
+    "records" stands for all other rows with names, such as a Series or a list of dictionaries.
+    """
     if isinstance(table, pd.DataFrame):
         return "pandas"
     for parent in type(table).__mro__:
@@ -34,8 +37,8 @@ def kind_of(table: Any) -> Kind:
             return kind
     if isinstance(table, np.ndarray):
         return "array" if table.dtype.names is None else "records"
-    first: Any = table[0] if isinstance(table, list) and table else table
-    # `itertuples` gives the name _1 or _2 to a column whose own is no identifier.
+    first = table[0] if isinstance(table, list) and table else table
+    # `itertuples` renames a column to _1 or _2 if its name is no identifier, which loses the name.
     if hasattr(first, "_fields") and not any(name[0] == "_" for name in first._fields):
         return "records"
     is_named = isinstance(first, pd.Series | Mapping) or hasattr(type(table), "to_pandas")
@@ -46,7 +49,7 @@ def has_names(kind: Kind) -> bool:
     return kind not in ("array", "tensor")
 
 
-def is_one_row(table: Any) -> bool:
+def is_one_row(table: object) -> bool:
     """Whether this is a single row by itself: a Series, a dictionary of cells or a vector."""
     if isinstance(table, Mapping):
         return not all(types.is_list_like(cell) for cell in table.values())
@@ -86,8 +89,8 @@ def as_frame(table: Any) -> pd.DataFrame:
     return rows
 
 
-def refuse_misaligned(labels: Any, table: Any, name: str) -> None:
-    """Labels are paired with rows by position, so an index must not say otherwise."""
+def refuse_misaligned(labels: object, table: object, name: str) -> None:
+    """Labels are paired with rows by position. Raise if their indexes suggest another pairing."""
     if not (isinstance(labels, pd.Series | pd.DataFrame) and isinstance(table, pd.DataFrame)):
         return
     if table.index.has_duplicates and labels.index.equals(pd.RangeIndex(len(labels))):
@@ -144,7 +147,7 @@ class Form:
         return rows.copy()
 
     def integer_columns(self) -> list[str]:
-        """Of a Polars or Arrow table. Those with gaps became floats in pandas."""
+        """A Polars or Arrow table's integer columns. pandas turns those with gaps into floats."""
         if self.kind == "polars":
             return [name for name, dtype in self._polars_schema().items() if dtype.is_integer()]
         if self.kind == "arrow":
@@ -155,12 +158,12 @@ class Form:
         return pyarrow.ipc.read_schema(pyarrow.py_buffer(self.column_types))
 
     def _polars_schema(self) -> "polars.Schema":
-        import polars  # Its user has it.
+        import polars  # Not a dependency, but whoever passed a Polars table has it installed.
 
         return polars.read_ipc(io.BytesIO(self.column_types)).schema
 
     def _with_fractions(self, rows: pd.DataFrame) -> list[str]:
-        """Integer columns that must become floats, as a baseline of 0.5 makes them."""
+        """The integer columns that now hold fractions, such as a baseline of 0.5."""
         return [name for name in self.integer_columns() if (rows[name] % 1).any()]
 
     def _to_polars(self, rows: pd.DataFrame) -> "polars.DataFrame":

@@ -30,19 +30,17 @@ def holds_times(column: pd.Series) -> bool:
 
 def as_floats(rows: pd.DataFrame | pd.Series) -> np.ndarray:
     cells = rows.to_numpy()
-    if cells.dtype.kind in "biuf":  # Several times quicker for one row.
+    if cells.dtype.kind in "biuf":  # Skipping `pd.isna` is several times quicker for one row.
         return cells.astype(np.float64, copy=False)
     return np.where(pd.isna(cells), np.nan, cells).astype(np.float64)
 
 
 def as_seconds(column: pd.Series) -> np.ndarray:
     """Durations in seconds, and dates or moments in seconds since 1970."""
-    if (
-        column.dtype == object
-        or isinstance(column.dtype, pd.ArrowDtype)
-        and column.dtype.kind == "M"
-    ):
-        return np.array([np.nan if pd.isna(c) else pd.Timestamp(c).timestamp() for c in column])
+    holds_arrow_moments = isinstance(column.dtype, pd.ArrowDtype) and column.dtype.kind == "M"
+    if column.dtype == object or holds_arrow_moments:
+        seconds = [np.nan if pd.isna(cell) else pd.Timestamp(cell).timestamp() for cell in column]
+        return np.array(seconds)
     if column.dtype.kind == "M":
         # In seconds, since nanoseconds cannot reach a placeholder such as the year 9999.
         column = column - pd.Timestamp(0, tz=column.dt.tz).as_unit("s")
@@ -58,7 +56,7 @@ def comparable(column: pd.Series) -> pd.Series:
 
 
 def _plain(cell: object) -> object:
-    if isinstance(cell, tuple):  # Parquet gives it back as a vector.
+    if isinstance(cell, tuple):  # Written as a list, since Parquet gives a tuple back as a vector.
         return str(list(cell))
     if isinstance(cell, bytes) or types.is_list_like(cell):
         # NumPy and torch would print a long vector with its middle left out.
@@ -67,7 +65,7 @@ def _plain(cell: object) -> object:
 
 
 def row_hashes(rows: pd.DataFrame) -> np.ndarray:
-    """One for each row. Saved files may hold these, so they must not change."""
+    """A hash of each row. Saved files may hold these hashes, so the recipe must not change."""
     columns = {}
     for position, (_, column) in enumerate(rows.items()):
         if is_number(column.dtype):

@@ -1,12 +1,14 @@
 """Calling a user's model: with its own columns, in its own order, and with errors that help."""
 
 import re
+from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from sklearn.exceptions import NotFittedError
 
 from cpshap.forms import COLUMNAR
@@ -22,7 +24,7 @@ LARGEST_SHARE_OF_SPAN = 1e-2
 DOUBLE_ROUNDING = 1e-14
 
 
-def model_columns(model: Any) -> pd.Index | None:
+def model_columns(model: object) -> pd.Index | None:
     """The names of the columns that the model was fitted on, if it kept them."""
     for holder in (model, inner_model(model, 0)):
         if library(holder) == "statsmodels":
@@ -30,17 +32,29 @@ def model_columns(model: Any) -> pd.Index | None:
         # A transformer may call the few columns that it selects its `feature_names`.
         is_transformer = hasattr(holder, "transform") and not hasattr(holder, "predict")
         for attribute in NAME_ATTRIBUTES[:1] if is_transformer else NAME_ATTRIBUTES:
-            found: Any = getattr(holder, attribute, None)
-            found = found() if callable(found) else found
-            if np.ndim(found) == 1 and len(names := [str(name) for name in np.asarray(found)]):
+            names = _names_in(holder, attribute)
+            if names:
                 # CatBoost and LightGBM number the columns of an array.
                 numbered = all(name in (f"{j}", f"Column_{j}") for j, name in enumerate(names))
                 return None if numbered and library(holder) != "xgboost" else pd.Index(names)
     return None
 
 
+def _names_in(holder: object, attribute: str) -> list[str]:
+    """The names that an attribute holds, or that a method returns. Empty if there are none."""
+    names = getattr(holder, attribute, ())
+    if callable(names):
+        names = names()
+    if np.ndim(names) != 1:
+        return []
+    return [str(name) for name in np.asarray(names)]
+
+
 def _statsmodels_columns(results: Any) -> pd.Index | None:
-    """Fitted on a frame, it reads columns by position. A formula finds its own by name."""
+    """The columns of a statsmodels model that was fitted on a frame, which it reads by position.
+
+    A model with a formula finds its columns by name, so it needs no particular order.
+    """
     model = getattr(results, "model", results)
     fitted_on = model.data.orig_exog
     if isinstance(fitted_on, pd.DataFrame) and not getattr(model, "formula", None):
@@ -66,11 +80,13 @@ class Caller:
         spelled = pd.Index([str(name) for name in names])
         if not spelled.isin(known).all():
             spelled = pd.Index(
-                [" ".join(map(str, n)) if type(n) is tuple else str(n) for n in names]
+                [" ".join(map(str, name)) if type(name) is tuple else str(name) for name in names]
             )
         if not spelled.isin(known).all():
-            plain = [name if name in known else re.sub(r"\s", "_", name) for name in spelled]
-            spelled = pd.Index(plain).where(pd.Index(plain).isin(known), spelled)
+            underscored = pd.Index(
+                [name if name in known else re.sub(r"\s", "_", name) for name in spelled]
+            )
+            spelled = underscored.where(underscored.isin(known), spelled)
         require_columns(spelled, known, "that the model was fitted on")
         return spelled.get_indexer(known)
 
@@ -84,7 +100,7 @@ class Caller:
             return "polars" if keeps_polars else "pandas"
         is_named = all(isinstance(name, str) for name in schema.background.columns)
         if hasattr(model, "n_features_in_") and is_named and schema.is_numeric:
-            return "array"  # It was fitted on one.
+            return "array"  # The model kept no names, so it was fitted on an array.
         return schema.form.kind
 
     def prepared(self, rows: pd.DataFrame) -> Any:
@@ -104,13 +120,19 @@ class Caller:
         return table[names] if self.takes == "polars" else table.select(names)
 
     def outputs(
-        self, sample: pd.DataFrame, target_class: Any, log_odds: bool, version: int
+        self, sample: pd.DataFrame, target_class: Hashable, log_odds: bool, version: int
     ) -> list[Output]:
-        self.ask(scores_of(self.model)[0], sample)
+        """The outputs to explain: see `Output.choices`."""
+        scores, _ = scores_of(self.model)
+        self.ask(scores, sample)  # If the model refuses the sample, this gives the clearer error.
         return Output.choices(self.model, self.prepared(sample), target_class, log_odds, version)
 
-    def ask(self, method: Scores, rows: pd.DataFrame) -> Any:
-        """Call one of the model's methods. Its error stays its own, unless a cell is to blame."""
+    def ask(self, method: Scores, rows: pd.DataFrame) -> ArrayLike:
+        """Call one of the model's methods on `rows`.
+
+        If the model is not fitted, or fails because of one cell, a `ValueError` says so. The
+        model's other errors are raised unchanged.
+        """
         try:
             with np.errstate(divide="ignore"):
                 return method(self.prepared(rows))
@@ -129,7 +151,8 @@ class Caller:
 
         def fails(cells: pd.Series) -> bool:
             trial = background.iloc[np.zeros(len(cells), int)].reset_index(drop=True)
-            if isinstance(cells.dtype, pd.CategoricalDtype):  # Without other cells' new categories.
+            if isinstance(cells.dtype, pd.CategoricalDtype):
+                # Drop the new categories that only other cells have: the model may refuse those.
                 cells = self.schema.cast(cells.astype(object))
             trial[cells.name] = cells.reset_index(drop=True)
             try:
@@ -182,8 +205,9 @@ class Predictor(Caller):
         """How far rounding may move these outputs, in another batch or on another machine."""
         span = max(self.span, np.ptp(outputs))
         size = 1.0 if self.output.noun == "probability" else abs(outputs).max()
-        # The model may compute in single precision, whatever it returns. That error grows with the
-        # outputs' size, but a large constant in them must not excuse much of their range.
+        # The model may compute in single precision, whatever it returns, and that error grows with
+        # the outputs' size. The cap keeps the tolerance small beside the outputs' range, even
+        # when a large constant is added to them all.
         from_the_size = min(SHARE_OF_SIZE * size, LARGEST_SHARE_OF_SPAN * span)
         last_digits = max(4 * self.output.rounding, DOUBLE_ROUNDING) * size
         return SHARE_OF_SPAN * span + from_the_size + last_digits
@@ -195,8 +219,8 @@ class Predictor(Caller):
         """The position of each row's predicted class."""
         if len(getattr(self.model, "classes_", ())) and hasattr(self.model, "predict"):
             labels = np.ravel(self.ask(self.model.predict, rows)).tolist()
-            # Also as text, because CatBoost may predict "True" for the class True.
             known = {label: position for position, label in enumerate(self.output.classes)}
+            # Labels are also matched as text: CatBoost may predict "True" for the class True.
             known |= {str(label): position for label, position in known.items()}
             positions = np.array([known.get(label, known.get(str(label), -1)) for label in labels])
             if len(positions) == len(rows) and (positions >= 0).all():
@@ -209,7 +233,7 @@ class Predictor(Caller):
         return (scores[:, 0] > border).astype(int)
 
     def _likely_cause(self, rows: pd.DataFrame) -> str:
-        """Of outputs that are not finite for these rows."""
+        """A sentence on why the outputs for these rows may not be finite, or an empty string."""
         for name, column in rows.items():
             if is_number(column.dtype) and np.isinf(as_floats(column)).any():
                 return f" Column {name!r} has infinite cells."

@@ -1,6 +1,6 @@
 """Which of a model's outputs is explained: its method, its scale and its class."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sized
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -8,32 +8,39 @@ from typing import Any
 
 import numpy as np
 import xgboost
+from numpy.typing import ArrayLike
 from pandas.api import types
 from scipy.special import expit, logit, logsumexp, softmax
 
+from cpshap.game import xgboost_trees
 from cpshap.game.cells import NUMBER_OBJECTS
 
-Scores = Callable[[Any], Any]
-MARGINS: dict[str, dict[str, Any]] = {
+Scores = Callable[[Any], ArrayLike]  # A model's method, which takes the user's kind of table.
+# The options that make each library's `predict` return its margins: the raw sums of its trees.
+MARGINS: dict[str, dict[str, bool | str]] = {
     "xgboost": {"output_margin": True},
     "lightgbm": {"raw_score": True},
     "catboost": {"prediction_type": "RawFormulaVal"},
 }
 WRAP = "Pass a function that returns the one number a row that you want explained."
 ROUNDED_SUM = 0.02  # Probabilities in half precision, or to two decimals, sum to 1 within this.
-# A saved explainer keeps the definition of its output that it was calibrated with. Version 2 took
-# raw scores for probabilities, and was laxer about margins. Version 1 also cut its log-odds.
+# A saved explainer keeps the definition of its output that it was calibrated with:
+# - Version 3 tells raw scores from probabilities.
+# - Version 2 takes whatever `predict_proba` returns for probabilities, and uses a looser tolerance
+#   to decide whether a margin gives those probabilities.
+# - Version 1 is like version 2, but takes log-odds from probabilities that are clipped at
+#   `VERSION_1_CUT`, unless the model is a plain binary XGBoost classifier.
 OUTPUT_VERSION = 3
 VERSION_1_CUT = 1e-12
 
 
-def library(model: Any) -> str:
+def library(model: object) -> str:
     """The package that a model's class comes from, looking through a user's subclass."""
     names = [kind.__module__.partition(".")[0] for kind in type(model).__mro__]
     return next((name for name in names if name in (*MARGINS, "torch")), names[0])
 
 
-def inner_model(model: Any, step: int) -> Any:
+def inner_model(model: Any, step: int) -> object:
     """The first (0) or last (-1) step of a pipeline, also inside a search or a bound method."""
     while True:
         if isinstance(getattr(model, "steps", None), list):
@@ -47,11 +54,11 @@ def inner_model(model: Any, step: int) -> Any:
 
 
 def scores_of(model: Any) -> tuple[Scores, str]:
-    """The method that gives one score for each class, or a prediction, and what to call it."""
+    """The model's method for its scores or predictions, and a noun for what the method returns."""
     if library(model) == "torch":
         raise TypeError("Wrap a torch module in a function from rows to outputs.")
     if isinstance(model, xgboost.Booster):
-        if '"multi:softmax"' in model.save_config():
+        if xgboost_trees.returns_labels(model):
             raise ValueError("This booster returns labels. Train it with `multi:softprob`.")
         return partial(_ask_booster, model), "prediction"
     if hasattr(model, "predict_proba"):
@@ -96,7 +103,10 @@ def rounding_of(raw: Any) -> float:
 
 
 def log_odds_of(logits: np.ndarray, column: int) -> np.ndarray:
-    """One class against the rest. A single score speaks for the second of two classes."""
+    """The log-odds of the class in `column` against all the other classes.
+
+    If there is only one logit a row, it is the log-odds of the second of two classes.
+    """
     if logits.shape[-1] == 1:
         return logits[..., 0] if column else -logits[..., 0]
     return logits[..., column] - logsumexp(np.delete(logits, column, axis=-1), axis=-1)
@@ -104,19 +114,19 @@ def log_odds_of(logits: np.ndarray, column: int) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Output:
-    """One number a row: `scores` on the scale that `noun` names, for one of `classes`."""
+    """The one number a row that is explained: the model's score for one of its classes."""
 
     scores: Scores
-    noun: str
-    classes: list[Any]  # Or the positions of the outputs, for a model without classes.
-    column: int
+    noun: str  # What the number is, such as "probability" or "log-odds".
+    classes: list[Hashable]  # Or the positions of the outputs, for a model without classes.
+    column: int  # The position of the explained class in `classes`.
     rounding: float  # See `rounding_of`.
     has_labels: bool
     is_one_against_all: bool  # Each score is its class's log-odds, whatever the others are.
 
     @classmethod
     def choices(
-        cls, model: Any, sample: Any, target_class: Any, log_odds: bool, version: int
+        cls, model: object, sample: Sized, target_class: Hashable, log_odds: bool, version: int
     ) -> list["Output"]:
         """The output to explain, or with `target_class="predicted"` one for each class.
 
@@ -171,12 +181,12 @@ class Output:
         return scores[..., self.column]
 
 
-def _classes(model: Any) -> list[Any]:
+def _classes(model: object) -> list[Hashable]:
     classes = getattr(model, "classes_", None)  # CatBoost's regressor has an empty one.
     return [] if classes is None else np.asarray(classes, dtype=object).tolist()
 
 
-def _ask_booster(booster: xgboost.Booster, rows: Any) -> np.ndarray:
+def _ask_booster(booster: xgboost.Booster, rows: object) -> np.ndarray:
     return booster.predict(xgboost.DMatrix(rows, enable_categorical=True))
 
 
@@ -184,10 +194,12 @@ def _sums_to_one(found: np.ndarray) -> bool:
     return np.allclose(found.sum(axis=1), 1, atol=ROUNDED_SUM)
 
 
-def _refuse_several_labels(model: Any, sample: Any, found: np.ndarray) -> None:
+def _refuse_several_labels(model: object, sample: Sized, found: np.ndarray) -> None:
+    """Raise unless the model's scores are for classes, of which each row has exactly one."""
     labels = _classes(model)
     width = found.shape[1]
-    if labels and width != len(labels) and (width, len(labels)) != (1, 2):
+    is_one_score_for_two_classes = width == 1 and len(labels) == 2
+    if labels and width != len(labels) and not is_one_score_for_two_classes:
         raise ValueError(f"The model gives {width} scores for the classes {labels}. {WRAP}")
     # A one-against-all classifier's scores do not sum to 1 either, but it predicts one label.
     if labels and width > 1 and not _sums_to_one(found) and hasattr(model, "predict"):
@@ -197,7 +209,7 @@ def _refuse_several_labels(model: Any, sample: Any, found: np.ndarray) -> None:
 
 
 def _explained_columns(
-    target_class: Any, classes: list[Any], found: np.ndarray, has_labels: bool
+    target_class: Hashable, classes: list[Hashable], found: np.ndarray, has_labels: bool
 ) -> list[int]:
     if target_class is None:
         width = found.shape[1]
@@ -219,8 +231,13 @@ def _booster_margin(model: Any) -> Scores | None:
     return partial(model.predict, **options) if options else None
 
 
-def _probabilities_or_raw_scores(model: Any, sample: Any, found: np.ndarray) -> tuple[Scores, str]:
-    """Under a raw or custom objective, `predict_proba` returns scores that are no probabilities."""
+def _probabilities_or_raw_scores(
+    model: Any, sample: Sized, found: np.ndarray
+) -> tuple[Scores, str]:
+    """Like `scores_of`, given what the model's `predict_proba` returned for `sample`.
+
+    Under a raw or custom objective, `predict_proba` returns raw scores instead of probabilities.
+    """
     if margin := _booster_margin(model):
         with suppress(TypeError):  # A search does not pass the options on.
             raw = as_matrix(margin(sample), len(sample))
@@ -231,11 +248,12 @@ def _probabilities_or_raw_scores(model: Any, sample: Any, found: np.ndarray) -> 
 
 
 def _logits(
-    model: Any, sample: Any, probabilities: np.ndarray, rounding: float, version: int
+    model: object, sample: Sized, probabilities: np.ndarray, rounding: float, version: int
 ) -> tuple[Scores, bool]:
-    """The method that gives logits, and whether they are one class's against all the others.
+    """The method that gives logits, and whether each logit is one class's against all the others.
 
-    It is the model's own margin if that gives its probabilities, which lose large log-odds.
+    The model's own margin is preferred, provided that it reproduces the model's probabilities.
+    Logits that are computed from probabilities lose large log-odds to rounding.
     """
     is_plain_xgboost = type(model) is xgboost.XGBClassifier and model.objective == "binary:logistic"
     if version == 1 and not is_plain_xgboost:
@@ -258,7 +276,7 @@ def _logits(
     return partial(_from_probabilities, logit, model, 0), probabilities.shape[1] > 1
 
 
-def _margins(model: Any) -> Iterator[Scores]:
+def _margins(model: object) -> Iterator[Scores]:
     """The methods that may give the model's log-odds, the most precise first."""
     if margin := _booster_margin(model):
         yield margin
@@ -269,10 +287,14 @@ def _margins(model: Any) -> Iterator[Scores]:
         yield model.predict_log_proba
 
 
-def _twice_the_decision(model: Any, rows: Any) -> np.ndarray:
+def _twice_the_decision(model: Any, rows: Sized) -> np.ndarray:
     """Boosting with the exponential loss learns half the log-odds."""
     return 2 * model.decision_function(rows)
 
 
-def _from_probabilities(scale: Scores, model: Any, cut: float, rows: Any) -> np.ndarray:
-    return scale(as_matrix(model.predict_proba(rows), len(rows)).clip(cut, 1 - cut))
+def _from_probabilities(
+    scale: Callable[[np.ndarray], np.ndarray], model: Any, cut: float, rows: Sized
+) -> np.ndarray:
+    """The model's probabilities, kept `cut` away from 0 and 1, and then put on another scale."""
+    probabilities = as_matrix(model.predict_proba(rows), len(rows))
+    return scale(probabilities.clip(cut, 1 - cut))

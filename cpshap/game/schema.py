@@ -1,12 +1,14 @@
 """The user's columns: their names and types, and the checks on new rows."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
 from pandas.api import types
+from pandas.api.extensions import ExtensionDtype
 
 from cpshap.forms import Form, as_frame, has_names, kind_of
 from cpshap.game.cells import as_floats, comparable, is_number
@@ -16,16 +18,17 @@ MAX_FEATURES = 512
 
 @dataclass(frozen=True)
 class Schema:
-    """What `fit` saw. The `background` rows carry the names and dtypes of the columns.
+    """The columns that `fit` saw. The `background` rows carry their names and dtypes.
 
-    `read` makes the whole table the background, and `over` then puts the stand-ins in its place.
+    `read` makes the whole table the background. `over` then replaces that background with the
+    stand-ins, which are the rows that masked features take their cells from.
     """
 
     background: pd.DataFrame
     form: Form
 
     @classmethod
-    def read(cls, table: Any, names: pd.Index | None = None) -> "Schema":
+    def read(cls, table: object, names: pd.Index | None = None) -> "Schema":
         """A schema whose background is all of `table`. Columns without names take `names`."""
         rows = as_frame(table)
         form = Form.of(table)
@@ -51,7 +54,7 @@ class Schema:
     def is_numeric(self) -> bool:
         return all(is_number(dtype) for dtype in self._dtypes)
 
-    def arranged(self, table: Any) -> pd.DataFrame:
+    def arranged(self, table: object) -> pd.DataFrame:
         """`table` with the fitted columns in their order, and with its own dtypes."""
         names = self.background.columns
         rows = as_frame(table)
@@ -59,19 +62,20 @@ class Schema:
             if rows.shape[1] != len(names):
                 raise ValueError(f"These rows have {rows.shape[1]} columns; fit had {len(names)}.")
             return rows.set_axis(names, axis=1)
-        if rows.columns.equals(names):  # Also true of plain tuples against names with levels.
+        # Plain tuples equal the names of a MultiIndex, so even equal names are set again.
+        if rows.columns.equals(names):
             return rows.set_axis(names, axis=1)
         require_columns(rows.columns, names, "given to fit")
         return rows.take(rows.columns.get_indexer(names), axis=1).set_axis(names, axis=1)
 
-    def conform(self, table: Any) -> pd.DataFrame:
+    def conform(self, table: object) -> pd.DataFrame:
         """`table` with the fitted columns, order and dtypes, or an error that says why not."""
         rows = self.arranged(table)
         for name in self.retyped(rows):
             rows[name] = self.cast(rows[name])
         return rows
 
-    def retyped(self, rows: pd.DataFrame) -> list[Any]:
+    def retyped(self, rows: pd.DataFrame) -> list[Hashable]:
         """The names of the columns whose dtype is not the fitted one."""
         pairs = zip(rows.columns, rows.dtypes.tolist(), self._dtypes, strict=True)
         return [name for name, found, wanted in pairs if not _same_dtype(found, wanted)]
@@ -98,10 +102,11 @@ class Schema:
 
     @cached_property
     def _varies(self) -> np.ndarray:
+        """For each column, whether the background rows differ from one another in it."""
         return _equal(self._stand_ins, self._stand_ins[:1]).mean(axis=0) < 1
 
     @cached_property
-    def _dtypes(self) -> list[Any]:
+    def _dtypes(self) -> list[np.dtype | ExtensionDtype]:
         return self.background.dtypes.tolist()
 
 
@@ -109,22 +114,24 @@ def _equal(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return (a == b) | (pd.isna(a) & pd.isna(b))
 
 
-def _same_dtype(found: Any, wanted: Any) -> bool:
+def _same_dtype(found: np.dtype | ExtensionDtype, wanted: np.dtype | ExtensionDtype) -> bool:
     if found != wanted:
         return False
-    # Categories compare equal in any order, but a model may read their codes.
-    return not isinstance(wanted, pd.CategoricalDtype) or found.categories.equals(wanted.categories)
+    if isinstance(found, pd.CategoricalDtype) and isinstance(wanted, pd.CategoricalDtype):
+        # Categories compare equal in any order, but a model may read their codes.
+        return found.categories.equals(wanted.categories)
+    return True
 
 
 def require_columns(found: pd.Index, wanted: pd.Index, origin: str) -> None:
-    faults = [
-        f"{kind} {list(names)}"
-        for kind, names in (
-            ("missing", wanted.difference(found, sort=False)),
-            ("extra", found.difference(wanted, sort=False)),
-        )
-        if len(names)
-    ]
+    """Raise unless the names match in some order. `origin` says where `wanted` comes from."""
+    missing = wanted.difference(found, sort=False)
+    extra = found.difference(wanted, sort=False)
+    faults = []
+    if len(missing):
+        faults.append(f"missing {list(missing)}")
+    if len(extra):
+        faults.append(f"extra {list(extra)}")
     if faults:
         raise ValueError(f"The columns are not those {origin}: {'; '.join(faults)}.")
 
