@@ -1,4 +1,4 @@
-"""Check a calibration against theory, by dealing its rows and the test rows out again."""
+"""Check a calibration against theory, by splitting its rows and the test rows again at random."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -23,19 +23,19 @@ class Trial:
         return (lower <= self.true_similarity) & (self.true_similarity <= upper)
 
     def pooled(self) -> Calibration:
-        """The calibration rows, then the test rows."""
+        """One calibration that holds the calibration rows, followed by the test rows."""
         forecast = Forecast.join([self.calibration.forecast, self.forecast])
-        return Calibration(
-            forecast, np.append(self.calibration.true_similarity, self.true_similarity)
-        )
+        true_similarity = np.append(self.calibration.true_similarity, self.true_similarity)
+        return Calibration(forecast, true_similarity)
 
     def resplits(self, count: int, seed: int = 0) -> Iterator["Trial"]:
         """Trials of the same sizes, with the rows shuffled between calibration and test."""
-        pool, rng = self.pooled(), np.random.default_rng(seed)
+        pool = self.pooled()
+        n_calibration = len(self.calibration.true_similarity)
+        rng = np.random.default_rng(seed)
         for _ in range(count):
-            held, test = np.split(
-                rng.permutation(len(pool.true_similarity)), [len(self.calibration.true_similarity)]
-            )
+            shuffled = rng.permutation(len(pool.true_similarity))
+            held, test = np.split(shuffled, [n_calibration])
             calibration = Calibration(pool.forecast.take(held), pool.true_similarity[held])
             yield Trial(calibration, pool.forecast.take(test), pool.true_similarity[test])
 
@@ -49,8 +49,12 @@ class CoverageCheck:
 
     @property
     def passes(self) -> bool:
-        """Within four Monte Carlo standard errors. Tied scores may push coverage higher."""
-        excess, allowed = self.mean - self.expected, STANDARD_ERRORS * self.standard_error
+        """Whether the mean coverage is within four Monte Carlo standard errors of the expected.
+
+        Tied scores may push coverage higher, so with ties only too low a coverage fails.
+        """
+        excess = self.mean - self.expected
+        allowed = STANDARD_ERRORS * self.standard_error
         return excess >= -allowed and (self.has_ties or excess <= allowed)
 
 

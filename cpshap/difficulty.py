@@ -41,29 +41,42 @@ class Neighbours:
 
     def knn(self, inputs: np.ndarray) -> np.ndarray:
         """Gamma plus the summed distance to the k nearest rows, over its training median."""
-        return self.gamma + self._measure(inputs)[0] / self._typical[0]
+        distance, _ = self._measure(inputs)
+        typical_distance, _ = self._typical
+        return self.gamma + distance / typical_distance
 
     def knn_std(self, inputs: np.ndarray) -> np.ndarray:
         """Gamma plus the spread of the k nearest rows' similarities, over its training median."""
-        return self.gamma + self._measure(inputs)[1] / self._typical[1]
+        _, spread = self._measure(inputs)
+        _, typical_spread = self._typical
+        return self.gamma + spread / typical_spread
 
     @cached_property
     def _index(self) -> NearestNeighbors:
         return NearestNeighbors().fit(self.inputs)
 
     @cached_property
-    def _typical(self) -> list[float]:
-        # Where most rows are duplicates the median is zero, and the mean stands in.
-        measures = self._measure(self.inputs, skip=int(len(self.inputs) > 1))
-        return [float(np.median(found) or np.mean(found) or 1) for found in measures]
+    def _typical(self) -> tuple[float, float]:
+        """The typical distance and the typical spread among the training rows."""
+        # A training row's nearest neighbour is the row itself, which is skipped.
+        distance, spread = self._measure(self.inputs, skip=int(len(self.inputs) > 1))
+        return _typical_size(distance), _typical_size(spread)
 
     def _measure(self, inputs: np.ndarray, skip: int = 0) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's summed distance to its neighbours, and the spread of their similarities."""
         k = min(self.k + skip, len(self.inputs))
         nearest = self._index.kneighbors(inputs, k, return_distance=False)[:, skip:]
-        # Measured again, because the search's shortcut puts duplicates slightly apart.
-        summed = np.sum([np.linalg.norm(self.inputs[one] - inputs, axis=1) for one in nearest.T], 0)
+        # The search's own distances are not used: its rounding puts duplicates slightly apart.
+        distances = [np.linalg.norm(self.inputs[which] - inputs, axis=1) for which in nearest.T]
         targets = self.targets[nearest]
-        return summed, (targets - targets[:, :1]).std(axis=1)
+        # Subtracting one of the similarities gives equal ones a spread of exactly zero.
+        spread = (targets - targets[:, :1]).std(axis=1)
+        return np.sum(distances, axis=0), spread
+
+
+def _typical_size(sizes: np.ndarray) -> float:
+    """The median. Where most rows are duplicates it is zero, and the mean or 1 is used instead."""
+    return float(np.median(sizes) or np.mean(sizes) or 1)
 
 
 @dataclass(frozen=True)

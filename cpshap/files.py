@@ -11,11 +11,13 @@ from uuid import uuid4
 
 @contextmanager
 def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+    """Open a temporary file that replaces `path`, with its permissions, once the block succeeds."""
     target = Path(path).resolve()
     if not target.parent.is_dir():
         raise FileNotFoundError(f"Cannot write {path}: the folder {target.parent} does not exist.")
     mode = stat.S_IMODE(target.stat().st_mode) if target.exists() else None
-    if mode is not None and not (mode & 0o222 and os.access(target, os.W_OK)):
+    anyone_may_write = stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH
+    if mode is not None and not (mode & anyone_may_write and os.access(target, os.W_OK)):
         raise PermissionError(f"Cannot write {path}: the file is read-only.")
     partial = target.with_name(f".{uuid4().hex}.partial")
     try:

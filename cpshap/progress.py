@@ -1,10 +1,10 @@
 """Progress bars, which `TQDM_DISABLE=1` turns off."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TypedDict, Unpack
 
 from tqdm import tqdm
 
@@ -20,12 +20,23 @@ class _Tally:
 _tally: ContextVar[_Tally | None] = ContextVar("tally", default=None)
 
 
-def progress_bar(shown: bool, description: str, **options: Any) -> tqdm:
+class _BarOptions(TypedDict, total=False):
+    """The options that are passed on to tqdm."""
+
+    iterable: Iterable[object]
+    total: int
+    unit: str
+    initial: int
+    bar_format: str
+    delay: float
+    leave: bool
+
+
+def progress_bar(shown: bool, description: str, **options: Unpack[_BarOptions]) -> tqdm:
     # Passing `disable=False` would overrule the environment variable.
-    if not shown:
-        options["disable"] = True
-    # Bars share one line, since notebooks garble a second.
-    bar = tqdm(desc=description, position=0, miniters=0, **options)
+    hidden = {} if shown else {"disable": True}
+    # Bars share one line, since notebooks garble a second line.
+    bar = tqdm(desc=description, position=0, miniters=0, **options, **hidden)
     if (tally := _tally.get()) is not None:
         tally.bars.append(bar)
     return bar

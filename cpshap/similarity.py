@@ -38,8 +38,14 @@ def top_k(a: np.ndarray, b: np.ndarray, k: int) -> np.ndarray:
 
     Ties go to the earlier column.
     """
-    in_a, in_b = (rankdata(-abs(values), "ordinal", axis=-1) <= k for values in (a, b))
+    in_a = _among_largest(abs(a), k)
+    in_b = _among_largest(abs(b), k)
     return (in_a & in_b).sum(axis=-1) / min(k, a.shape[-1])
+
+
+def _among_largest(values: np.ndarray, k: int) -> np.ndarray:
+    """Whether each value is one of the `k` largest in its row. Ties go to the earlier column."""
+    return rankdata(-values, method="ordinal", axis=-1) <= k
 
 
 def distance(a: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -48,7 +54,9 @@ def distance(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     >>> distance(np.array([[3.0, 0.0]]), np.array([[1.0, 0.0]]))
     array([0.5])
     """
-    gap, length_a, length_b = (np.linalg.norm(values, axis=-1) for values in (a - b, a, b))
+    gap = np.linalg.norm(a - b, axis=-1)
+    length_a = np.linalg.norm(a, axis=-1)
+    length_b = np.linalg.norm(b, axis=-1)
     return (1 - gap / np.where(gap > 0, length_a + length_b, 1)).clip(0, 1)
 
 
@@ -61,9 +69,11 @@ def same_reasons(a: np.ndarray, b: np.ndarray, k: int, sign: int = 1) -> np.ndar
     >>> same_reasons(fast, np.array([[1, 2, 0], [3, 2, 0]]), k=2)
     array([1. , 0.5])
     """
-    in_a, in_b = ((rankdata(-v, "ordinal", axis=-1) <= k) & (v > 0) for v in (sign * a, sign * b))
-    larger = np.maximum(in_a.sum(axis=-1), in_b.sum(axis=-1))
-    return np.where(larger > 0, (in_a & in_b).sum(axis=-1) / np.maximum(larger, 1), 1.0)
+    in_a = _among_largest(sign * a, k) & (sign * a > 0)
+    in_b = _among_largest(sign * b, k) & (sign * b > 0)
+    n_shared = (in_a & in_b).sum(axis=-1)
+    n_reasons = np.maximum(in_a.sum(axis=-1), in_b.sum(axis=-1))
+    return np.where(n_reasons > 0, n_shared / np.maximum(n_reasons, 1), 1.0)
 
 
 def to_angle(similarity: np.ndarray | float) -> np.ndarray:
@@ -88,7 +98,9 @@ class Measure:
         found = np.asarray(self.function(fast.copy(), true.copy()), float)
         if found.shape != fast.shape[:-1]:
             raise ValueError(f"`similarity` returned shape {found.shape} for {len(fast)} rows.")
-        if (wrong := found[~(np.isfinite(found) & (found <= 1 + 1e-6))]).size:
+        is_valid = np.isfinite(found) & (found <= 1 + 1e-6)
+        wrong = found[~is_valid]
+        if wrong.size:
             raise ValueError(f"`similarity` must be finite and at most 1, but returned {wrong[0]}.")
         return np.minimum(found, 1)
 
@@ -96,14 +108,21 @@ class Measure:
 def measure(similarity: str | Similarity) -> Measure:
     """A measure by its name, or from a function `(fast, true) -> one number a row`."""
     if callable(similarity):
-        return Measure("own", similarity, -np.inf)
-    named = {"cosine": (cosine, -1.0), "spearman": (spearman, -1.0), "distance": (distance, 0.0)}
+        return Measure("own", similarity, lowest=-np.inf)
+    named = {
+        "cosine": Measure("cosine", cosine, lowest=-1.0),
+        "spearman": Measure("spearman", spearman, lowest=-1.0),
+        "distance": Measure("distance", distance, lowest=0.0),
+    }
     if similarity in named:
-        return Measure(similarity, *named[similarity])
+        return named[similarity]
     if match := re.fullmatch(r"(top|positive|negative)([1-9]\d*)", str(similarity)):
-        reasons = partial(same_reasons, sign=-1 if match[1] == "negative" else 1)
-        function: Callable[..., np.ndarray] = top_k if match[1] == "top" else reasons
-        return Measure(similarity, partial(function, k=int(match[2])), 0.0)
+        kind = match[1]
+        k = int(match[2])
+        if kind == "top":
+            return Measure(similarity, partial(top_k, k=k), lowest=0.0)
+        sign = -1 if kind == "negative" else 1
+        return Measure(similarity, partial(same_reasons, sign=sign, k=k), lowest=0.0)
     raise ValueError(
         f"Unknown similarity {similarity!r}: choose from {list(named)}; 'top3', 'positive3' or "
         "'negative3', for any k; or a function."
