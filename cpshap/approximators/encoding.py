@@ -14,7 +14,11 @@ INFINITE = 10.0  # Where an infinite cell is put, in standard deviations.
 
 @dataclass(frozen=True)
 class Encoder:
-    """Numbers as they are, with a flag where training had gaps; other columns one-hot."""
+    """Turns rows into standardised inputs.
+
+    A column of numbers or times gives one input, and any other column is one-hot encoded. A column
+    that had gaps in training gets one more input, which marks its gaps.
+    """
 
     levels: list[list[str] | None]  # Each column's commonest values, or None for a number.
     has_gaps: list[bool]
@@ -33,7 +37,8 @@ class Encoder:
         raw = np.ma.masked_invalid(_expand(rows, levels, has_gaps))
         varies = (raw.max(axis=0) > raw.min(axis=0)).filled(False)
         scale = np.where(varies, raw.std(axis=0).filled(1), 1)
-        return cls(levels, has_gaps, raw.mean(axis=0).filled(0), scale)
+        mean = raw.mean(axis=0).filled(0)
+        return cls(levels=levels, has_gaps=has_gaps, mean=mean, scale=scale)
 
     @property
     def owners(self) -> np.ndarray:
@@ -48,7 +53,8 @@ class Encoder:
 
 
 def _commonest(column: pd.Series) -> list[str]:
-    counts = _text(column).value_counts().sort_index().sort_values(ascending=False, kind="stable")
+    counts = _text(column).value_counts().sort_index()  # Ties stay in alphabetical order.
+    counts = counts.sort_values(ascending=False, kind="stable")
     repeated = counts.index[counts > 1]  # Nothing can be learned from a name that one row has.
     return repeated[:MAX_LEVELS].tolist() or [""]  # Every column needs an input.
 
@@ -58,8 +64,10 @@ def _text(column: pd.Series) -> pd.Series:
 
 
 def _expand(rows: pd.DataFrame, levels: list[list[str] | None], has_gaps: list[bool]) -> np.ndarray:
+    """The rows' inputs, before they are standardised."""
     if not any(has_gaps) and all(known is None for known in levels):
-        if (cells := rows.to_numpy()).dtype.kind in "iuf":
+        cells = rows.to_numpy()
+        if cells.dtype.kind in "iuf":
             return np.ascontiguousarray(cells, np.float64)
     blocks = []
     for (_, column), known, flagged in zip(rows.items(), levels, has_gaps, strict=True):

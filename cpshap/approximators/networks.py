@@ -33,11 +33,10 @@ def initial_layers(widths: Sequence[int], rng: np.random.Generator) -> dict[str,
 
 def perceptron(weights: Weights, inputs: torch.Tensor) -> torch.Tensor:
     """Two hidden ReLU layers and a linear one."""
-    for index in range(3):
-        inputs = torch.nn.functional.linear(
-            inputs.relu() if index else inputs, weights[f"weight{index}"], weights[f"bias{index}"]
-        )
-    return inputs
+    linear = torch.nn.functional.linear
+    hidden = linear(inputs, weights["weight0"], weights["bias0"]).relu()
+    hidden = linear(hidden, weights["weight1"], weights["bias1"]).relu()
+    return linear(hidden, weights["weight2"], weights["bias2"])
 
 
 def trainable(arrays: dict[str, np.ndarray]) -> Weights:
@@ -49,13 +48,17 @@ def snapshot(weights: Weights) -> dict[str, np.ndarray]:
 
 
 def for_inference(arrays: dict[str, np.ndarray]) -> Weights:
-    """In double precision, so that the size of a batch cannot tip a row over a tree's split."""
+    """The weights in double precision.
+
+    Rounding depends on the size of a batch. In single precision it could move a row's values
+    across a split in the trees that judge them.
+    """
     return {name: torch.tensor(array, dtype=torch.float64) for name, array in arrays.items()}
 
 
 @contextmanager
 def training_mode() -> Iterator[None]:
-    """Gradients on, and one thread: as fast for networks this small, and repeatable."""
+    """Turn gradients on and use one thread, which is repeatable and no slower for these sizes."""
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     try:

@@ -26,9 +26,12 @@ def draw_probe(n_features: int, rng: np.random.Generator) -> np.ndarray:
     pairs = np.zeros((0, n_features), bool)
     while len(pairs) < n_pairs:
         drawn = draw(n_features, 1, rng)
-        more = np.unique(np.vstack([pairs, drawn ^ drawn[:, :1]]), axis=0)
-        if np.linalg.matrix_rank(signs(more)) == min(len(more) + 1, n_features):
-            pairs = more
+        # A pair is stored as the one of its two coalitions that lacks the first feature.
+        new_pair = drawn ^ drawn[:, :1]
+        extended = np.unique(np.vstack([pairs, new_pair]), axis=0)
+        full_rank = min(len(extended) + 1, n_features)
+        if np.linalg.matrix_rank(signs(extended)) == full_rank:
+            pairs = extended
     return pairs
 
 
@@ -38,32 +41,40 @@ def signs(pairs: np.ndarray) -> np.ndarray:
 
 
 @lru_cache(maxsize=8)
-def _solver(pairs: bytes, d: int, ridge: float) -> np.ndarray:
-    equations = signs(np.frombuffer(pairs, bool).reshape(-1, d))
+def _solver(pairs: bytes, n_features: int, ridge: float) -> np.ndarray:
+    """The matrix that turns unexplained contrasts into a correction that sums to zero.
+
+    The pairs come as bytes because the cache cannot hash an array.
+    """
+    equations = signs(np.frombuffer(pairs, bool).reshape(-1, n_features))
     return np.linalg.pinv(equations - equations.mean(axis=1, keepdims=True), rtol=ridge).T
 
 
 def corrected(values: np.ndarray, observed: Observation, ridge: float = RIDGE) -> np.ndarray:
     """The efficient values that fit the probe best and, among those, lie nearest to `values`."""
-    d = values.shape[1]
-    efficient = values + (observed.total - values.sum(axis=1))[:, None] / d
+    n_features = values.shape[1]
+    shortfall = observed.total - values.sum(axis=1)
+    efficient = values + shortfall[:, None] / n_features
     unexplained = observed.contrasts - efficient @ signs(observed.probe).T
-    return efficient + unexplained @ _solver(observed.probe.tobytes(), d, ridge)
+    return efficient + unexplained @ _solver(observed.probe.tobytes(), n_features, ridge)
 
 
 def misfit(values: np.ndarray, observed: Observation, ridge: float) -> np.ndarray:
-    """Several views of how badly `values` predict the probe, shaped (rows, views)."""
-    predicted, unit = values @ signs(observed.probe).T, _or_one(observed.spread)
+    """Several measures of how badly `values` predict the probe, shaped (rows, measures)."""
+    predicted = values @ signs(observed.probe).T
+    unit = _or_one(observed.spread)
     inside, outside = np.hsplit(observed.probed, 2)
     # An additive game has v(S) + v(not S) = v(all) + v(none); the rest is interaction.
     interaction = inside + outside - (observed.output + observed.base)[:, None]
-    fitted, length = corrected(values, observed, ridge), _or_one(np.linalg.norm(values, axis=1))
+    fitted = corrected(values, observed, ridge)
+    from_probe_alone = corrected(0 * values, observed, ridge)
+    length = _or_one(np.linalg.norm(values, axis=1))
     residual = np.linalg.norm(observed.contrasts - predicted, axis=1)
     return np.column_stack(
         [
             cosine(predicted, observed.contrasts),
             cosine(values, fitted),
-            cosine(values, corrected(0 * values, observed, ridge)),
+            cosine(values, from_probe_alone),
             residual / unit,
             residual / length,
             np.linalg.norm(fitted, axis=1) / length,
@@ -85,4 +96,5 @@ class ProbeKernelShap:
 
     def __call__(self, observed: Observation) -> Estimate:
         values = corrected(np.zeros(observed.differs.shape), observed, self.ridge)
-        return Estimate(values, values[:, :0])
+        no_hints = values[:, :0]
+        return Estimate(values, error_hints=no_hints)
