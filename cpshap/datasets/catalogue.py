@@ -3,7 +3,6 @@
 import csv
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 
 @dataclass(frozen=True)
@@ -14,20 +13,29 @@ class Entry:
     openml_id: int
     openml_name: str
     id_confirmed: bool  # False where the id is inferred from the name that the paper gives.
-    in_table1: bool  # Widths depend on size, so only the others may lack rows.
+    in_table1: bool  # A dataset of Table 1 must have all its rows, since widths depend on size.
     rows: int
     features: int  # Columns before one-hot encoding, without the target.
     categorical: int  # How many of the features are categories.
     coded: tuple[str, ...]  # Categorical columns whose labels are digits.
-    credit: str  # Empty where it is not known, as is the licence.
-    licence: str
+    credit: str  # Empty where it is not known.
+    licence: str  # Empty where it is not known.
 
 
-def _parse(row: dict[str, Any]) -> Entry:
-    row |= {name: int(row[name]) for name in ("openml_id", "rows", "features", "categorical")}
-    row |= {name: row[name] == "yes" for name in ("id_confirmed", "in_table1")}
-    row["coded"] = tuple(row["coded"].split())
-    return Entry(**row)
+def _parse(row: dict[str, str]) -> Entry:
+    return Entry(
+        slug=row["slug"],
+        openml_id=int(row["openml_id"]),
+        openml_name=row["openml_name"],
+        id_confirmed=row["id_confirmed"] == "yes",
+        in_table1=row["in_table1"] == "yes",
+        rows=int(row["rows"]),
+        features=int(row["features"]),
+        categorical=int(row["categorical"]),
+        coded=tuple(row["coded"].split()),
+        credit=row["credit"],
+        licence=row["licence"],
+    )
 
 
 _LINES = Path(__file__).with_suffix(".csv").read_text(encoding="utf-8").splitlines()

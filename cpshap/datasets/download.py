@@ -27,7 +27,8 @@ from cpshap.progress import progress_bar
 TIMEOUT = 120.0  # Seconds for one try, unless CPSHAP_DOWNLOAD_TIMEOUT says otherwise.
 PAUSES = (0.0, 1.0, 2.0, 4.0)  # Seconds before each try. The last asks for ARFF, not Parquet.
 REVIEWS_URL = "https://archive.ics.uci.edu/static/public/331/sentiment+labelled+sentences.zip"
-_IDENTIFIERS = ["ID", "customerID"]  # of MagicTelescope and Telco, in case OpenML marks neither
+# The identifier columns of MagicTelescope and Telco, in case OpenML does not mark them as such.
+_IDENTIFIERS = ["ID", "customerID"]
 
 
 def download(
@@ -44,12 +45,16 @@ def download(
     Returns:
         What went wrong, by dataset. A failure leaves no file behind and stops no other dataset.
     """
-    paths = {name: data_file(name) for name in ([*CATALOGUE, REVIEWS] if names is None else names)}
-    imported = sys.modules.get("openml")  # the worker cannot see what the caller has set there
-    configured = imported.config.server if imported else None
-    server, failures = server or os.environ.get("CPSHAP_OPENML_SERVER") or configured, {}
+    if names is None:
+        names = [*CATALOGUE, REVIEWS]
+    paths = {name: data_file(name) for name in names}
+    # The worker process cannot see a server that the caller has set in `openml.config`.
+    openml = sys.modules.get("openml")
+    configured_server = openml.config.server if openml else None
+    server = server or os.environ.get("CPSHAP_OPENML_SERVER") or configured_server
+    failures = {}
     with tempfile.TemporaryDirectory(prefix="cpshap-") as scratch:
-        client = _Client(server, _timeout(timeout), scratch)
+        client = _Client(server=server, timeout=_timeout(timeout), scratch=scratch)
         try:
             for name in progress_bar(True, "Downloading", iterable=paths, unit="dataset"):
                 try:
@@ -71,18 +76,27 @@ def _timeout(timeout: float | None) -> float:
 
 
 def _provide(name: str, path: Path, client: "_Client") -> None:
-    if os.path.lexists(path):  # a damaged file is reported, but it is the user's to delete
-        review_sentences() if name == REVIEWS else load(name)
+    """Download a dataset to `path`, or check the file that is already there."""
+    if os.path.lexists(path):
+        # Loading raises an error for a damaged file. Deleting that file is left to the user.
+        if name == REVIEWS:
+            review_sentences()
+        else:
+            load(name)
         return
     path.parent.mkdir(parents=True, exist_ok=True)
     if not os.access(path.parent, os.W_OK):
         raise PermissionError(f"{path.parent} is read-only. Set CPSHAP_DATA to another folder.")
-    url = os.environ.get("CPSHAP_REVIEWS_URL") or REVIEWS_URL
-    where = url if name == REVIEWS else f"OpenML dataset {entry(name).openml_id}"
-    if isinstance(table := client.fetch(url if name == REVIEWS else entry(name)), str):
-        raise RuntimeError(f"Could not fetch {where}. {table}")
+    if name == REVIEWS:
+        where = os.environ.get("CPSHAP_REVIEWS_URL") or REVIEWS_URL
+        answer = client.fetch(where)
+    else:
+        where = f"OpenML dataset {entry(name).openml_id}"
+        answer = client.fetch(entry(name))
+    if isinstance(answer, str):
+        raise RuntimeError(f"Could not fetch {where}. {answer}")
     try:
-        table = tidy_reviews(table) if name == REVIEWS else tidy(table, entry(name))
+        table = tidy_reviews(answer) if name == REVIEWS else tidy(answer, entry(name))
     except ValueError as error:
         raise ValueError(f"{where} is not the expected {name}: {error}") from error
     with atomic_write(path) as file:
@@ -100,15 +114,18 @@ class _Client:
 
     def fetch(self, source: Entry | str) -> pd.DataFrame | str:
         """The table, or why the last try failed."""
-        pauses, answer = list(PAUSES), ""
+        pauses = list(PAUSES)
+        answer: pd.DataFrame | str = ""
         while pauses and isinstance(answer, str):
             time.sleep(pauses.pop(0))
+            is_last_try = not pauses
             try:
                 if self.worker is None:
                     self.worker = ProcessPoolExecutor(max_workers=1)
                     self.worker.submit(_configure, self.server, self.scratch).result()
-                answer = self.worker.submit(_fetch, source, not pauses).result(self.timeout)
-            except (TimeoutError, RuntimeError) as error:  # The second is a worker that died.
+                attempt = self.worker.submit(_fetch, source, as_arff=is_last_try)
+                answer = attempt.result(self.timeout)
+            except (TimeoutError, RuntimeError) as error:  # A RuntimeError means the worker died.
                 self.stop()
                 pauses = pauses[-1:]  # After a stall, only the last try is worth the wait.
                 answer = str(error) or (
@@ -126,23 +143,30 @@ class _Client:
 def _configure(server: str | None, scratch: str) -> None:
     """In the worker: import `openml` without leaving a trace outside `scratch`."""
     os.environ["OPENML_CACHE_DIR"] = scratch
-    settings = Path(os.environ.get("XDG_CONFIG_HOME") or "~/.config", "openml")
-    if not (settings if sys.platform == "linux" else Path("~/.openml")).expanduser().is_dir():
+    if sys.platform == "linux":
+        settings = Path(os.environ.get("XDG_CONFIG_HOME") or "~/.config", "openml")
+    else:
+        settings = Path("~/.openml")
+    if not settings.expanduser().is_dir():
         os.environ.update(HOME=scratch, USERPROFILE=scratch, XDG_CONFIG_HOME=scratch)
-    logging.disable(logging.WARNING)  # it warns of every uncompressed answer
+    logging.disable(logging.WARNING)  # `openml` warns of every uncompressed answer.
     import openml
 
     openml.config.server = server or openml.config.server
-    openml.config.set_retry_policy("human", n_retries=1)  # one request for each of our tries
+    openml.config.set_retry_policy("human", n_retries=1)  # One request for each of our tries.
 
 
 def _fetch(source: Entry | str, as_arff: bool) -> pd.DataFrame | str:
-    """In the worker. Errors travel as text: unpickling `openml`'s would import it in the caller."""
+    """In the worker: the table, or the text of the error that stopped it.
+
+    An error is not raised, since unpickling one of `openml`'s would import `openml` in the caller.
+    """
     os.environ["OPENML_SKIP_PARQUET"] = str(as_arff)
     try:
         return _reviews(source) if isinstance(source, str) else _from_openml(source)
     except Exception as error:
-        return f"{type(error).__name__}: {' '.join(str(error).split())[:400]}"
+        one_line = " ".join(str(error).split())
+        return f"{type(error).__name__}: {one_line[:400]}"
 
 
 def _from_openml(dataset: Entry) -> pd.DataFrame:
@@ -151,7 +175,7 @@ def _from_openml(dataset: Entry) -> pd.DataFrame:
     found = openml.datasets.get_dataset(dataset.openml_id, download_data=True)
     table = pd.DataFrame(found.get_data(include_row_id=True, include_ignore_attribute=True)[0])
     target = table.pop(found.default_target_attribute or table.columns[-1])
-    # Only surplus columns go: Mozilla4 counts its `id` among its five features.
+    # Identifiers are dropped only if there are too many columns: Mozilla4's `id` is a feature.
     if table.shape[1] > dataset.features:
         unused = [found.row_id_attribute, *(found.ignore_attribute or []), *_IDENTIFIERS]
         table = table.loc[:, ~table.columns.isin(unused)]
@@ -160,7 +184,8 @@ def _from_openml(dataset: Entry) -> pd.DataFrame:
 
 def _reviews(url: str) -> pd.DataFrame:
     with urllib.request.urlopen(url) as answer:
-        archive, rows = zipfile.ZipFile(io.BytesIO(answer.read())), []
+        archive = zipfile.ZipFile(io.BytesIO(answer.read()))
+    rows = []
     for source, stem in {"amazon": "amazon_cells", "imdb": "imdb", "yelp": "yelp"}.items():
         # Split as bytes and with no CSV reader: sentences hold U+0085 and unmatched quotes.
         lines = archive.read(f"sentiment labelled sentences/{stem}_labelled.txt").splitlines()

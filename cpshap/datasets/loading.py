@@ -8,11 +8,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 from importlib.metadata import distribution
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow
+from numpy.typing import ArrayLike
 
 from cpshap.datasets.catalogue import CATALOGUE, Entry, entry
 from cpshap.forms import as_frame, kind_of, refuse_misaligned
@@ -20,7 +20,7 @@ from cpshap.forms import as_frame, kind_of, refuse_misaligned
 REVIEWS = "review_sentences"
 # The names that pandas gives to row numbers that were saved as a column.
 _ROW_NUMBERS = ["index", "level_0", "Unnamed: 0", "__index_level_0__"]
-_BLANKS = ["", "?"]  # "?" is how ARFF, OpenML's format, writes a missing cell
+_BLANKS = ["", "?"]  # "?" is how ARFF, OpenML's format, writes a missing cell.
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +40,8 @@ def data_folder() -> Path:
 
 def data_file(name: str) -> Path:
     """Where a dataset's file is, or would be once downloaded."""
-    return data_folder() / f"{name if name == REVIEWS else entry(name).slug}.parquet"
+    stem = name if name == REVIEWS else entry(name).slug
+    return data_folder() / f"{stem}.parquet"
 
 
 def at_hand() -> list[str]:
@@ -54,7 +55,8 @@ def load(name: str) -> Dataset:
     if name in _BUILT_IN and not _has_file(name):
         make, source = _BUILT_IN[name]
         return _dataset(name, tidy(make(), expected), source)
-    return _dataset(name, _read(name, lambda table: tidy(table, expected)), "data folder")
+    table = _read(name, check=lambda stored: tidy(stored, expected))
+    return _dataset(name, table, source="data folder")
 
 
 def review_sentences() -> pd.DataFrame:
@@ -62,7 +64,7 @@ def review_sentences() -> pd.DataFrame:
     return _read(REVIEWS, tidy_reviews)
 
 
-def from_table(X: Any, y: Any) -> Dataset:
+def from_table(X: ArrayLike, y: ArrayLike) -> Dataset:
     """A user's rows and labels, paired by position. A date becomes a number of days."""
     refuse_misaligned(y, X, "y")
     if kind_of(X) not in ("array", "pandas") and not isinstance(X, pd.Series):
@@ -70,7 +72,8 @@ def from_table(X: Any, y: Any) -> Dataset:
     if np.ndim(X) != 2 or hasattr(X, "toarray"):
         raise ValueError("X must be a DataFrame or a dense 2-D array.")
     table = pd.DataFrame(X).rename(columns=str).reset_index(drop=True)
-    if len(twice := table.columns[table.columns.duplicated()]):
+    twice = table.columns[table.columns.duplicated()]
+    if len(twice):
         raise ValueError(f"X has two columns named {twice[0]!r}.")
     if len(table) < 100 or table.empty:
         raise ValueError(f"X needs at least 100 rows and a column, but its shape is {table.shape}.")
@@ -83,10 +86,11 @@ def from_table(X: Any, y: Any) -> Dataset:
     for name, column in table.items():
         if column.dtype.kind in "mM":
             column = (column - column.min()) / pd.Timedelta(days=1)
-        table[name] = column = _feature(column, isinstance(column.dtype, pd.CategoricalDtype))
+        column = _feature(column, coded=isinstance(column.dtype, pd.CategoricalDtype))
+        table[name] = column
         if column.dtype == "category" and column.nunique() > min(500, len(table) / 2):
             raise ValueError(f"Column {name!r} has {column.nunique()} labels: drop or group them.")
-    return _dataset("given", pd.concat([table, labels], axis=1), "given")
+    return _dataset(name="given", table=pd.concat([table, labels], axis=1), source="given")
 
 
 def tidy_reviews(table: pd.DataFrame) -> pd.DataFrame:
@@ -105,7 +109,9 @@ def tidy(table: pd.DataFrame, expected: Entry) -> pd.DataFrame:
     table = table.rename(columns=str)
     _check_shape(table, expected)
     *names, target = table.columns
-    features = pd.DataFrame({name: _feature(table[name], name in expected.coded) for name in names})
+    features = pd.DataFrame(
+        {name: _feature(table[name], coded=name in expected.coded) for name in names}
+    )
     _check_cells(features, expected)
     labels = _labels(table[target])
     if (count := labels.nunique()) != 2:
@@ -123,11 +129,12 @@ def _has_file(name: str) -> bool:
             f"CPSHAP_DATA names {data_folder().absolute()}, which is not a folder. "
             "Correct it, or unset it to use the bundled datasets."
         )
-    return os.path.lexists(data_file(name))  # a broken link is an error, not an absent dataset
+    return os.path.lexists(data_file(name))  # A broken link is an error, not an absent dataset.
 
 
 def _read(name: str, check: Callable[[pd.DataFrame], pd.DataFrame]) -> pd.DataFrame:
-    path, command = data_file(name), f"python -m cpshap download --datasets {name}"
+    path = data_file(name)
+    command = f"python -m cpshap download --datasets {name}"
     if not _has_file(name):
         raise FileNotFoundError(f"{path} does not exist. Fetch it with: {command}")
     try:
@@ -140,12 +147,14 @@ def _read(name: str, check: Callable[[pd.DataFrame], pd.DataFrame]) -> pd.DataFr
 
 
 def _check_shape(table: pd.DataFrame, expected: Entry) -> None:
-    (rows, columns), may_be_partial = table.shape, not expected.in_table1
+    rows, columns = table.shape
+    may_be_partial = not expected.in_table1
     enough = rows == expected.rows or (may_be_partial and 0 < rows < expected.rows)
     if not enough or columns != expected.features + 1:
+        up_to = "up to " if may_be_partial else ""
         raise ValueError(
             f"it has {rows} rows and {columns} columns, but {expected.slug} has "
-            f"{'up to ' * may_be_partial}{expected.rows} rows and "
+            f"{up_to}{expected.rows} rows and "
             f"{expected.features + 1} columns, counting the target"
         )
 
@@ -156,14 +165,15 @@ def _check_cells(features: pd.DataFrame, expected: Entry) -> None:
     if categories.shape[1] > expected.categorical:
         column = categories[categories.nunique().idxmax()].dropna().astype(str)
         words = column[pd.to_numeric(column, errors="coerce").isna()]
+        example = words.iloc[0] if len(words) else column.iloc[0]
         raise ValueError(
             f"{expected.slug} has {expected.categorical} categorical features, not "
-            f"{categories.shape[1]}: column {column.name!r} holds text such as "
-            f"{[*words, *column][0]!r}"
+            f"{categories.shape[1]}: column {column.name!r} holds text such as {example!r}"
         )
 
 
 def _feature(column: pd.Series, coded: bool) -> pd.Series:
+    """The column as floats or categories. If `coded`, it holds labels even if they are digits."""
     if coded or not pd.api.types.is_numeric_dtype(column):
         column = _labels(column)
     if not coded:
@@ -183,16 +193,17 @@ def _labels(column: pd.Series) -> pd.Series:
 
 
 def _label(cell: object) -> str:
-    if isinstance(cell, bytes):  # as scipy's ARFF reader returns text
+    if isinstance(cell, bytes):  # SciPy's ARFF reader returns text as bytes.
         return cell.decode()
     if isinstance(cell, bool | np.bool_) or (isinstance(cell, float) and cell.is_integer()):
         return str(int(cell))
-    return str(cell).strip(" \t'\"")  # some ARFF readers leave the quotes on
+    return str(cell).strip(" \t'\"")  # Some ARFF readers leave the quotes on.
 
 
 def _dataset(name: str, table: pd.DataFrame, source: str) -> Dataset:
-    features, target = table.iloc[:, :-1], table.iloc[:, -1].cat.codes.to_numpy(dtype=np.int64)
-    return Dataset(name, features, target, source, _digest(features, target))
+    features = table.iloc[:, :-1]
+    target = table.iloc[:, -1].cat.codes.to_numpy(dtype=np.int64)
+    return Dataset(name, features, target, source, digest=_digest(features, target))
 
 
 def _digest(features: pd.DataFrame, target: np.ndarray) -> str:
@@ -202,7 +213,8 @@ def _digest(features: pd.DataFrame, target: np.ndarray) -> str:
         categorical = isinstance(column.dtype, pd.CategoricalDtype)
         labels = list(column.cat.categories) if categorical else []
         cells = (column.cat.codes if categorical else column).to_numpy(dtype=np.float64)
-        # NaN has many bit patterns and zero has two. Infinity is free: `tidy` refuses it.
+        # NaN has many bit patterns, so it is hashed as infinity, which `tidy` allows in no cell.
+        # Adding zero turns -0.0 into 0.0.
         cells = np.where(np.isnan(cells), np.inf, cells + 0.0)
         content.update(json.dumps([name, labels]).encode() + cells.astype("<f8").tobytes())
     return content.hexdigest()[:16]
@@ -226,10 +238,13 @@ def _waveform() -> pd.DataFrame:
     and 19 further features, carry standard normal noise.
     """
     rows = CATALOGUE["waveform_5000"].rows
-    rng = np.random.RandomState(0)  # unlike `Generator`, its stream is frozen across versions
-    waves = np.maximum(6 - np.abs(np.arange(1, 22) - np.array([[7], [15], [11]])), 0)
+    rng = np.random.RandomState(0)  # Unlike `Generator`, its stream is frozen across versions.
+    points = np.arange(1, 22)
+    peaks = np.array([[7], [15], [11]])
+    waves = np.maximum(6 - np.abs(points - peaks), 0)
     classes = rng.randint(3, size=rows)
-    first, second = np.array([[0, 1], [0, 2], [1, 2]])[classes].T
+    waves_of_class = np.array([[0, 1], [0, 2], [1, 2]])
+    first, second = waves_of_class[classes].T
     share = rng.uniform(size=(rows, 1))
     cells = rng.standard_normal((rows, 40))
     cells[:, :21] += share * waves[first] + (1 - share) * waves[second]

@@ -9,7 +9,8 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from cpshap.datasets.loading import Dataset
 
-_XGBOOST_SAFE = str.maketrans({"[": "(", "]": ")", "<": " lt "})  # it refuses these in names
+# XGBoost refuses these three characters in the names of columns.
+_XGBOOST_SAFE = str.maketrans({"[": "(", "]": ")", "<": " lt "})
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,14 +36,22 @@ def split(dataset: Dataset, seed: int, shuffle: bool = True) -> Splits:
 
     def cut(rows: np.ndarray, share: float) -> list[np.ndarray]:
         classes = dataset.target[rows] if shuffle else None
-        options = {"shuffle": shuffle, "stratify": classes, "random_state": seed}
-        return train_test_split(rows, train_size=share, **options)
+        return train_test_split(
+            rows, train_size=share, shuffle=shuffle, stratify=classes, random_state=seed
+        )
 
     train, rest = cut(np.arange(len(dataset.target)), 0.6)
-    parts = [train, *cut(rest, 0.5)]
+    calibration, test = cut(rest, 0.5)
     encoded = pd.concat([_encode(column, train) for _, column in dataset.features.items()], axis=1)
     table = _standardise(encoded, train).rename(columns=lambda name: name.translate(_XGBOOST_SAFE))
-    return Splits(*(table.iloc[part] for part in parts), *(dataset.target[part] for part in parts))
+    return Splits(
+        train=table.iloc[train],
+        calibration=table.iloc[calibration],
+        test=table.iloc[test],
+        y_train=dataset.target[train],
+        y_calibration=dataset.target[calibration],
+        y_test=dataset.target[test],
+    )
 
 
 def _encode(column: pd.Series, train: np.ndarray) -> pd.DataFrame:
@@ -60,6 +69,7 @@ def _encode(column: pd.Series, train: np.ndarray) -> pd.DataFrame:
 def _standardise(table: pd.DataFrame, train: np.ndarray) -> pd.DataFrame:
     cells = table.to_numpy()
     scaled = StandardScaler().fit(cells[train]).transform(cells)
-    # The mean of a constant can be off by rounding, and the game needs it to equal the baseline.
-    scaled[:, np.ptp(cells[train], axis=0) == 0] = 0.0
+    # Rounding can leave a constant column slightly off zero, but it must equal the zero baseline.
+    is_constant = np.ptp(cells[train], axis=0) == 0
+    scaled[:, is_constant] = 0.0
     return pd.DataFrame(scaled, index=table.index, columns=table.columns)
