@@ -1,10 +1,12 @@
 """The paper's experiment on a user's own table, with their own methods among ours."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from numbers import Integral
 from typing import Any
 
 import pandas as pd
+from numpy.typing import ArrayLike
+from xgboost import XGBClassifier
 
 from cpshap.datasets import Dataset, split
 from cpshap.datasets.loading import from_table
@@ -12,9 +14,16 @@ from cpshap.experiment.jobs import one_thread
 from cpshap.experiment.runs import black_box, make_explainer, run_one
 from cpshap.explainer.methods import PAPER_METHODS, check_method
 
+Options = Mapping[str, object]  # For `ConformalExplainer`.
+OwnMethod = Options | Callable[[XGBClassifier], Options]
+Method = str | Mapping[str, OwnMethod]
+
 
 def compare(
-    X: Any, y: Any, methods: Any = PAPER_METHODS, seeds: int | Iterable[int] = (0,)
+    X: ArrayLike,
+    y: ArrayLike,
+    methods: Method | Iterable[Method] = PAPER_METHODS,
+    seeds: int | Iterable[int] = (0,),
 ) -> pd.DataFrame:
     """The paper's experiment on your table: one row of the results file for each seed and method.
 
@@ -33,33 +42,42 @@ def compare(
     seeds = list(dict.fromkeys(seeds if isinstance(seeds, Iterable) else [seeds]))
     if not (seeds and all(isinstance(seed, Integral) and 0 <= int(seed) < 2**32 for seed in seeds)):
         raise ValueError(f"`seeds` must list whole numbers from 0, such as [0, 1, 2], not {seeds}.")
-    named, dataset = _by_name(methods), from_table(X, y)
+    named = _by_name(methods)
+    dataset = from_table(X, y)
     with one_thread():
         summaries = [_compare(dataset, int(seed), named) for seed in seeds]
     return pd.concat(summaries, ignore_index=True)
 
 
-def _compare(dataset: Dataset, seed: int, named: dict[str, Any]) -> pd.DataFrame:
-    model, own = black_box(split(dataset, seed)), {}
-    ours = [name for name in named if named[name] is None]
-    for name in (name for name in named if name not in ours):
-        options = named[name](model) if callable(named[name]) else named[name]
+def _compare(dataset: Dataset, seed: int, named: dict[str, OwnMethod | None]) -> pd.DataFrame:
+    """One seed's results, with a row for each method in the order of `named`."""
+    model = black_box(split(dataset, seed))
+    built_in = []
+    own: dict[str, dict[str, Any]] = {}
+    for name, given in named.items():
+        if given is None:
+            built_in.append(name)
+            continue
+        options = given(model) if callable(given) else given
         if not isinstance(options, Mapping):
             raise TypeError(f"{name!r} needs a dictionary of options, such as {{'difficulty': f}}.")
         own[name] = {"method": "baseline", **options}
         make_explainer(model, seed=seed, **own[name])  # Refuses bad options before any training.
-    found = [run_one(dataset, seed, ours).summary] if ours else []
+    summaries = [run_one(dataset, seed, built_in).summary] if built_in else []
     for name, options in own.items():
-        run = run_one(dataset, seed, [options.pop("method")], **options)
-        found.append(run.summary.assign(method=name))
-    return pd.concat(found).sort_values("method", key=lambda names: names.map(list(named).index))
+        method = options.pop("method")
+        run = run_one(dataset, seed, [method], **options)
+        summaries.append(run.summary.assign(method=name))
+    order = list(named)
+    return pd.concat(summaries).sort_values("method", key=lambda names: names.map(order.index))
 
 
-def _by_name(methods: Any) -> dict[str, Any]:
+def _by_name(methods: Method | Iterable[Method]) -> dict[str, OwnMethod | None]:
     """Each method's options, or None for one of ours."""
-    named: dict[str, Any] = {}
-    is_list = isinstance(methods, Iterable) and not isinstance(methods, str | Mapping)
-    for item in methods if is_list else [methods]:
+    if isinstance(methods, str | Mapping) or not isinstance(methods, Iterable):
+        methods = [methods]
+    named: dict[str, OwnMethod | None] = {}
+    for item in methods:
         if not isinstance(item, str | Mapping):
             raise TypeError(f"A method is a name or a dictionary {{name: options}}, not {item!r}.")
         new = item if isinstance(item, Mapping) else {check_method(item): None}

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import joblib
 import numba
@@ -21,11 +21,19 @@ from cpshap.files import atomic_write
 from cpshap.progress import progress_bar
 
 Outcome = TypeVar("Outcome")
-Task = tuple[Dataset, int, Mapping[str, Any]]
-Call = tuple[Callable[..., Any], str, int, Task]
+Task = tuple[Dataset, int, Mapping[str, object]]  # The dataset, the seed and the settings.
 LIBRARIES = ("numpy", "scipy", "pandas", "scikit-learn", "xgboost", "torch", "numba", "crepes")
 RECORD = Path(__file__).parent / "recorded"
 PACKAGE = Path(__file__).parents[1]
+
+
+class Call(NamedTuple, Generic[Outcome]):
+    """The arguments of `_work`, which a worker is sent for one task."""
+
+    function: Callable[..., Outcome]
+    code: str  # The sender's `code_digest`, which the worker's must equal.
+    position: int  # Of the task in its list, since tasks finish in any order.
+    task: Task
 
 
 def cache_folder() -> Path:
@@ -43,15 +51,16 @@ def writable_folder(folder: Path) -> Path:
 
 
 def library_versions() -> dict[str, str]:
-    import xgboost  # It goes by two distribution names.
+    import xgboost  # Asked directly, because it may be installed as xgboost or as xgboost-cpu.
 
     return {name: xgboost.__version__ if name == "xgboost" else version(name) for name in LIBRARIES}
 
 
-def code_digest(function: Callable[..., Any]) -> str:
-    """A hash of the package's code and tables, bar the record, and of `function`'s own file."""
-    found = sorted([*PACKAGE.rglob("*.py"), *PACKAGE.rglob("*.csv")], key=Path.as_posix)
-    files = [*(file for file in found if file.parent != RECORD), Path(inspect.getfile(function))]
+def code_digest(function: Callable[..., object]) -> str:
+    """A hash of the package's code and tables, except the record, and of `function`'s own file."""
+    in_package = sorted([*PACKAGE.rglob("*.py"), *PACKAGE.rglob("*.csv")], key=Path.as_posix)
+    files = [file for file in in_package if file.parent != RECORD]
+    files.append(Path(inspect.getfile(function)))
     source = [(file.name, file.read_text(encoding="utf-8")) for file in files]
     return hashlib.sha256(repr(source).encode()).hexdigest()[:16]
 
@@ -82,19 +91,27 @@ def run_tasks(
     """
     code = code_digest(function)
     common = (function.__name__, code, library_versions())
-    paths = [
-        cache_folder() / f"{data.name}-{seed}-{joblib.hash(repr((common, data.digest, settings)))}"
-        for data, seed, settings in tasks
-    ]
-    outcomes = {i: found for i, path in enumerate(paths) if (found := _recall(path)) is not None}
-    # The largest first, so that no worker is left alone with it at the end.
-    waiting = sorted(set(range(len(tasks))) - set(outcomes), key=lambda i: -len(tasks[i][0].target))
+    paths = []
+    for dataset, seed, settings in tasks:
+        key = joblib.hash(repr((common, dataset.digest, settings)))
+        paths.append(cache_folder() / f"{dataset.name}-{seed}-{key}")
+
+    outcomes: dict[int, Outcome] = {}
+    for index, path in enumerate(paths):
+        cached = _recall(path)
+        if cached is not None:
+            outcomes[index] = cached
+
+    # The largest dataset goes first, so that no worker is left alone with it at the end.
+    sizes = [len(dataset.target) for dataset, _, _ in tasks]
+    waiting = sorted(set(range(len(tasks))) - set(outcomes), key=lambda index: -sizes[index])
     if waiting:
         writable_folder(cache_folder())
-        calls = [(function, code, index, tasks[index]) for index in waiting]
+        calls = [Call(function, code, position=index, task=tasks[index]) for index in waiting]
         finished = _on_cluster(calls, scheduler) if scheduler else _on_this_machine(calls, jobs)
-        counts = {"total": len(tasks), "initial": len(outcomes)}
-        with progress_bar(progress, "Experiment", unit="run", **counts) as bar:
+        with progress_bar(
+            progress, "Experiment", unit="run", total=len(tasks), initial=len(outcomes)
+        ) as bar:
             for index, outcome in finished:
                 with atomic_write(paths[index]) as file:
                     pickle.dump(outcome, file)
@@ -110,22 +127,24 @@ def _recall(path: Path) -> Any:
         return None
 
 
-def _work(function: Callable[..., Any], code: str, index: int, task: Task) -> tuple[int, Any]:
+def _work(
+    function: Callable[..., Outcome], code: str, position: int, task: Task
+) -> tuple[int, Outcome]:
     if code_digest(function) != code:
         raise RuntimeError("cpshap changed during the run, or a worker has another version of it.")
     dataset, seed, settings = task
     with one_thread():
-        return index, function(dataset, seed, **settings)
+        return position, function(dataset, seed, **settings)
 
 
-def _on_this_machine(calls: list[Call], jobs: int | None) -> Iterator[tuple[int, Any]]:
+def _on_this_machine(calls: list[Call[Outcome]], jobs: int | None) -> Iterator[tuple[int, Outcome]]:
     workers = min(jobs or joblib.cpu_count(), len(calls))
     parallel = joblib.Parallel(workers, return_as="generator_unordered", batch_size=1)
     return parallel(joblib.delayed(_work)(*call) for call in calls)
 
 
-def _on_cluster(calls: list[Call], scheduler: str) -> Iterator[tuple[int, Any]]:
-    """Through Dask's own client: joblib's Dask backend waits for ever if a worker fails."""
+def _on_cluster(calls: list[Call[Outcome]], scheduler: str) -> Iterator[tuple[int, Outcome]]:
+    """Use Dask's own client, because joblib's Dask backend waits for ever if a worker fails."""
     try:
         from distributed import Client, as_completed
     except ImportError:

@@ -1,8 +1,7 @@
 """Everything that the book reports about one dataset and seed, as small tables."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,7 +15,7 @@ from cpshap.game import masking_game
 from cpshap.reference import Reference
 from cpshap.similarity import cosine
 
-Rows = Iterator[dict[str, Any]]
+Rows = Iterator[Mapping[str, object]]  # The rows of a table, each by column name.
 DIFFICULTY_METHODS = ("baseline", "knn", "knn_std", "prob_diff", "exp_prob", "sim_to_null")
 RECORDED_METHODS = (*DIFFICULTY_METHODS, "learned", "cqr", "probe", "kernel", "best")
 THRESHOLDS = (0.5, 0.7, 0.8, 0.9, 0.95, 0.98, 0.99)
@@ -28,12 +27,16 @@ def measure(dataset: Dataset, seed: int) -> dict[str, pd.DataFrame]:
     """The tables by name. Higgs, which is not in Table 1, gets only results, timings and noise."""
     in_table1 = CATALOGUE[dataset.name].in_table1
     run = run_one(dataset, seed, RECORDED_METHODS if in_table1 else ["baseline"])
-    tables = {"results": run.summary.join(pd.DataFrame(_resplits(run))), "timings": run.seconds}
     key = {"dataset": dataset.name, "seed": seed}
-    tables["noise"] = pd.DataFrame([key | _reference_noise(dataset, seed)])
+    tables = {
+        "results": run.summary.join(pd.DataFrame(_resplits(run))),
+        "timings": run.seconds,
+        "noise": pd.DataFrame([key | _reference_noise(dataset, seed)]),
+    }
     if in_table1:
-        for name, rows in {"choices": _choices, "groups": _groups, "trust": _trust}.items():
-            tables[name] = pd.DataFrame(key | row for row in rows(run))
+        more = {"choices": _choices(run), "groups": _groups(run), "trust": _trust(run)}
+        for name, rows in more.items():
+            tables[name] = pd.DataFrame({**key, **row} for row in rows)
     return tables
 
 
@@ -45,11 +48,15 @@ def width_and_coverage(trial: Trial, bounds: tuple[float, float] = (-1, 1)) -> d
 def _reference_noise(dataset: Dataset, seed: int) -> dict[str, float]:
     """The mean `1 - cos` between two references with different seeds, on some test rows."""
     splits = split(dataset, seed)
-    game, rows = masking_game(black_box(splits), splits.train, 0.0), splits.test[:NOISE_ROWS]
-    return {
-        name: 1 - cosine(*(Reference(game, s, count)(rows) for s in (seed, seed + 1))).mean()
-        for name, count in {"converged": None, "noisy": NOISY_COALITIONS}.items()
-    }
+    game = masking_game(black_box(splits), splits.train, baseline=0.0)
+    rows = splits.test[:NOISE_ROWS]
+
+    def noise(n_coalitions: int | None) -> float:
+        first = Reference(game, seed, n_coalitions)(rows)
+        second = Reference(game, seed + 1, n_coalitions)(rows)
+        return 1 - cosine(first, second).mean()
+
+    return {"converged": noise(None), "noisy": noise(NOISY_COALITIONS)}
 
 
 def _resplits(run: Run) -> Rows:
@@ -65,18 +72,30 @@ def _resplits(run: Run) -> Rows:
 
 
 def _choices(run: Run) -> Rows:
-    """The open choices that need only a new calibration."""
+    """The choices that the paper leaves open and that can be tried without new training."""
     for method in DIFFICULTY_METHODS:
         trial = run.trials[method]
-        yield {"choice": "uncut", "method": method} | width_and_coverage(trial, (-np.inf, np.inf))
+        uncut = width_and_coverage(trial, bounds=(-np.inf, np.inf))
+        yield {"choice": "uncut", "method": method, **uncut}
         if method == "baseline":
             continue
-        name, ours, others = "constant", FLOOR, (0.0001, 0.1, 1.0)
+        # Every other difficulty has a constant added to it, which is swapped for other constants.
         if method.startswith("knn"):
-            name, ours, others = "gamma", GAMMA, (0.01, 0.1, 10.0)
-        for other in others:
-            shifted = with_difficulty(trial, trial.pooled().forecast.difficulty + (other - ours))
-            yield {"choice": f"{name}={other:g}", "method": method} | width_and_coverage(shifted)
+            name = "gamma"
+            default = GAMMA
+            alternatives = (0.01, 0.1, 10.0)
+        else:
+            name = "constant"
+            default = FLOOR
+            alternatives = (0.0001, 0.1, 1.0)
+        difficulty = trial.pooled().forecast.difficulty
+        for constant in alternatives:
+            shifted = with_difficulty(trial, difficulty + (constant - default))
+            yield {
+                "choice": f"{name}={constant:g}",
+                "method": method,
+                **width_and_coverage(shifted),
+            }
 
 
 def with_difficulty(trial: Trial, difficulty: np.ndarray) -> Trial:
@@ -109,11 +128,15 @@ def _groups(run: Run) -> Rows:
 
 
 def _trust(run: Run) -> Rows:
-    """Three rules for keeping fast values. Both figures are shares of all test rows."""
+    """Three rules for keeping fast values.
+
+    The columns `kept` and `kept_and_bad` are both shares of all the test rows.
+    """
     for method in ("baseline", "best"):
         trial = run.trials[method]
-        calibration, forecast = trial.calibration, trial.forecast
-        lower = calibration.interval(forecast, CONFIDENCE)[0]
+        calibration = trial.calibration
+        forecast = trial.forecast
+        lower, _ = calibration.interval(forecast, CONFIDENCE)
         for threshold in THRESHOLDS:
             adjusted = false_discovery_control(calibration.p_values(forecast, threshold))
             rules = {
@@ -122,6 +145,10 @@ def _trust(run: Run) -> Rows:
                 "selection": adjusted <= 1 - CONFIDENCE,
             }
             for rule, kept in rules.items():
-                bad = np.mean(kept & (trial.true_similarity < threshold))
-                key = {"method": method, "threshold": threshold, "rule": rule}
-                yield key | {"kept": kept.mean(), "kept_and_bad": bad}
+                yield {
+                    "method": method,
+                    "threshold": threshold,
+                    "rule": rule,
+                    "kept": kept.mean(),
+                    "kept_and_bad": np.mean(kept & (trial.true_similarity < threshold)),
+                }

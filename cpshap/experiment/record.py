@@ -31,23 +31,31 @@ class Section(NamedTuple):
 
     function: Callable[[Dataset, int], Tables]
     table: str  # One of its tables that has rows from every run.
-    seeds: slice  # Of the record's seeds.
-    takes: Callable[[Entry], bool] = lambda entry: entry.in_table1
+    seeds: slice  # Which of the record's seeds it runs.
+    takes: Callable[[Entry], bool] = lambda entry: entry.in_table1  # Whether it runs a dataset.
 
 
 SECTIONS = {
-    "results": Section(measures.measure, "results", slice(3), lambda entry: True),
-    "seeds": Section(studies.paper_methods, "seeds", slice(3, None)),
+    "results": Section(measures.measure, table="results", seeds=slice(3), takes=lambda entry: True),
+    "seeds": Section(studies.paper_methods, table="seeds", seeds=slice(3, None)),
     # Classic boosting is too slow to repeat on the larger datasets.
-    "retrained": Section(studies.retrain, "retrained", slice(1), lambda entry: entry.rows <= 1e4),
-    "studies": Section(studies.study, "forms", slice(1)),
-    "shift": Section(studies.shift, "shift", slice(1), lambda entry: entry.slug == "electricity"),
+    "retrained": Section(
+        studies.retrain, table="retrained", seeds=slice(1), takes=lambda entry: entry.rows <= 1e4
+    ),
+    "studies": Section(studies.study, table="forms", seeds=slice(1)),
+    "shift": Section(
+        studies.shift,
+        table="shift",
+        seeds=slice(1),
+        takes=lambda entry: entry.slug == "electricity",
+    ),
 }
 
 
 def recorded(name: str) -> pd.DataFrame:
     """A table of the recorded run, as it ships with the package."""
-    if name not in (known := sorted(path.stem for path in FOLDER.glob("*.csv"))):
+    known = sorted(path.stem for path in FOLDER.glob("*.csv"))
+    if name not in known:
         raise FileNotFoundError(f"The record has no table {name!r}. It has: {', '.join(known)}.")
     return pd.read_csv(FOLDER / f"{name}.csv", dtype={"digest": str})
 
@@ -67,21 +75,25 @@ def table(name: str, fresh_draw: bool = False) -> pd.DataFrame:
     replaces the recorded one only with `fresh_draw`, as "computed (fresh draw)".
     """
     old = recorded(name).assign(origin="recorded")
-    if (fresh := _computed().get(name)) is None:
+    fresh = _computed().get(name)
+    if fresh is None:
         return old
-    fresh = fresh if fresh_draw else fresh[fresh.origin == "computed"]
+    if not fresh_draw:
+        fresh = fresh[fresh.origin == "computed"]
     is_replaced = pd.MultiIndex.from_frame(old[KEY]).isin(pd.MultiIndex.from_frame(fresh[KEY]))
     rows = pd.concat([fresh, old[~is_replaced]], ignore_index=True)
-    rows["at"] = rows.dataset.map(list(CATALOGUE).index)
-    return rows.sort_values(["at", "seed"], kind="stable", ignore_index=True).drop(columns="at")
+    rows["place_in_catalogue"] = rows.dataset.map(list(CATALOGUE).index)
+    rows = rows.sort_values(["place_in_catalogue", "seed"], kind="stable", ignore_index=True)
+    return rows.drop(columns="place_in_catalogue")
 
 
 def machine() -> dict[str, str]:
     """The hardware and the versions that results and timings depend on."""
     processor = cpuinfo.get_cpu_info().get("brand_raw", platform.machine())
+    instruction_set = torch.backends.cpu.get_cpu_capability()  # It affects how torch's sums round.
     return {
         "date": date.today().isoformat(),
-        "processor": f"{processor} ({torch.backends.cpu.get_cpu_capability()})",  # Sets rounding.
+        "processor": f"{processor} ({instruction_set})",
         "cores": str(joblib.cpu_count()),
         "system": f"{platform.system()} {platform.machine()}",
         "python": platform.python_version(),
@@ -106,8 +118,9 @@ def write(
         raise ValueError(f"Unknown section {min(unknown)!r}. Choose from: {', '.join(SECTIONS)}.")
     writable_folder(folder)
     loaded = [datasets.load(name) for name in datasets.at_hand()]
+    distinct_seeds = list(dict.fromkeys(seeds))
     plan = {
-        name: _tasks(section, loaded, list(dict.fromkeys(seeds))[section.seeds])
+        name: _tasks(section, loaded, distinct_seeds[section.seeds])
         for name, section in SECTIONS.items()
         if name in (only or SECTIONS)
     }
@@ -116,29 +129,37 @@ def write(
         if tasks:
             for title, rows in _run(SECTIONS[name], tasks, jobs, scheduler).items():
                 save(title, rows, folder)
-            about = {"seeds": " ".join(dict.fromkeys(str(seed) for _, seed, _ in tasks))}
-            known = _previous(folder / "provenance.csv", ["section"]).to_dict("records")
-            by_section = {row["section"]: row for row in known}
-            by_section[name] = {"section": name} | about | machine()
-            save("provenance", pd.DataFrame(by_section.values()), folder)
+            _save_provenance(name, tasks, folder)
+
+
+def _save_provenance(section: str, tasks: list[Task], folder: Path) -> None:
+    """Note the seeds and the machine that a section was run with, and keep the other sections'."""
+    seeds = dict.fromkeys(str(seed) for _, seed, _ in tasks)
+    known = _previous(folder / "provenance.csv", ["section"]).to_dict("records")
+    by_section = {row["section"]: row for row in known}
+    by_section[section] = {"section": section, "seeds": " ".join(seeds), **machine()}
+    save("provenance", pd.DataFrame(by_section.values()), folder)
 
 
 def _check_nothing_is_lost(folder: Path, plan: dict[str, list[Task]]) -> None:
     advice = "Nothing was changed. To start another record, name another folder with --out."
-    _previous(folder / "provenance.csv", ["section"])
+    _previous(folder / "provenance.csv", ["section"])  # Raises if the file is not a record's.
     results = _previous(folder / "results.csv", ["dataset", "digest"])
     digests = dict(zip(results.dataset, results.digest, strict=True))
     for name, tasks in plan.items():
         old = _previous(folder / f"{SECTIONS[name].table}.csv", KEY)
         old_runs = set(zip(old.dataset, old.seed, strict=True))
-        if lost := old_runs - {(data.name, str(seed)) for data, seed, _ in tasks}:
-            names, seeds = (", ".join(sorted(set(part))) for part in zip(*lost, strict=True))
+        new_runs = {(data.name, str(seed)) for data, seed, _ in tasks}
+        lost = old_runs - new_runs
+        if lost:
+            names = ", ".join(sorted({dataset for dataset, _ in lost}))
+            seeds = ", ".join(sorted({seed for _, seed in lost}))
             raise ValueError(
                 f"The section {name!r} would lose runs of {names} (seeds {seeds}). Download "
                 f"those datasets and keep those seeds. {advice}"
             )
         for data, _, _ in tasks:
-            # Only a whole new record may change the data, and never to a generated stand-in.
+            # Only a whole new record may change the data, and never to generated data.
             may_change = len(plan) == len(SECTIONS) and data.source != "fresh draw"
             if digests.get(data.name, data.digest) != data.digest and not may_change:
                 raise ValueError(
@@ -148,6 +169,7 @@ def _check_nothing_is_lost(folder: Path, plan: dict[str, list[Task]]) -> None:
 
 
 def _previous(path: Path, columns: list[str]) -> pd.DataFrame:
+    """The table at `path` as text, which must have these columns. Empty if there is no file."""
     rows = pd.read_csv(path, dtype=str) if path.exists() else pd.DataFrame(columns=columns)
     if not set(columns) <= set(rows):
         raise ValueError(f"{path} is not a table of a record. Name another folder with --out.")
@@ -163,9 +185,10 @@ def _run(
     section: Section, tasks: list[Task], jobs: int | None = None, scheduler: str | None = None
 ) -> Tables:
     runs = run_tasks(section.function, tasks, jobs, scheduler)
+    table_names = dict.fromkeys(name for run in runs for name in run)
     return {
         name: pd.concat([run[name] for run in runs if name in run], ignore_index=True)
-        for name in dict.fromkeys(name for run in runs for name in run)
+        for name in table_names
     }
 
 

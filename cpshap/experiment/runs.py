@@ -44,7 +44,7 @@ def prepare(name: str = "abalone", seed: int = 0) -> tuple[Splits, XGBClassifier
     return splits, black_box(splits)
 
 
-def make_explainer(model: Any, method: str, seed: int, **options: Any) -> ConformalExplainer:
+def make_explainer(model: object, method: str, seed: int, **options: Any) -> ConformalExplainer:
     """The experiment's settings, then `options`. Zero is the training mean after standardising."""
     usual: dict[str, Any] = {"steps": False, "progress": False, "random_state": seed}
     usual |= {} if "background" in options else {"baseline": 0.0}
@@ -52,7 +52,7 @@ def make_explainer(model: Any, method: str, seed: int, **options: Any) -> Confor
 
 
 def fit_explainer(
-    splits: Splits, model: Any, method: str = "baseline", seed: int = 0, **options: Any
+    splits: Splits, model: object, method: str = "baseline", seed: int = 0, **options: object
 ) -> ConformalExplainer:
     """An explainer in the paper's game, fitted and calibrated. `options` go to its constructor."""
     return (
@@ -62,46 +62,64 @@ def fit_explainer(
     )
 
 
-def run_one(dataset: datasets.Dataset, seed: int, methods: Sequence[str], **options: Any) -> Run:
+def run_one(dataset: datasets.Dataset, seed: int, methods: Sequence[str], **options: object) -> Run:
     """Evaluate `methods` on the test rows. `options` go to `ConformalExplainer`."""
-    splits, explainer = split(dataset, seed), None
-    model, summary, trials, seconds = black_box(splits), [], {}, []
-    sizes = {"n_calibration": len(splits.calibration), "n_test": len(splits.test)}
+    splits = split(dataset, seed)
+    model = black_box(splits)
+    explainer = None
+    trials = {}
+    summary = []
+    seconds = []
     for method in methods:
         started = time.thread_time()
         if explainer is None:
             explainer = fit_explainer(splits, model, method, seed, **options)
-            fitted = time.thread_time()
+            fit_seconds = time.thread_time() - started
+            started = time.thread_time()
             reference = explainer.reference(splits.test)
-            fitting, referring = fitted - started, time.thread_time() - fitted
-        else:
+            reference_seconds = time.thread_time() - started
+        else:  # Later methods reuse what the first one has computed.
             explainer = explainer.with_method(method)
-            fitting = time.thread_time() - started
+            fit_seconds = time.thread_time() - started
         started = time.thread_time()
         result = explainer.explain(splits.test)
-        explaining = time.thread_time() - started
-        truth = measure(explainer.similarity)(result.values, reference)
+        explain_seconds = time.thread_time() - started
+
+        similarity = measure(explainer.similarity)
+        truth = similarity(result.values, reference)
         trials[method] = Trial(explainer.calibration_, explainer.forecast(splits.test), truth)
         # The authors' accuracy table ranks both classes' values together; class 0's are negated.
-        both_classes = (np.hstack([values, -values]) for values in (result.values, reference))
+        values_of_both_classes = np.hstack([result.values, -result.values])
+        reference_of_both_classes = np.hstack([reference, -reference])
+        key = {"dataset": dataset.name, "seed": seed, "method": method}
         figures = {
             "mean_width": np.mean(result.upper - result.lower),
             "coverage": np.mean((result.lower <= truth) & (truth <= result.upper)),
             "mean_cosine": cosine(result.values, reference).mean(),
-            "spearman": spearman(*both_classes).mean(),
+            "spearman": spearman(values_of_both_classes, reference_of_both_classes).mean(),
             "spearman_one_class": spearman(result.values, reference).mean(),
         }
-        times = {
-            "added_fit_seconds": fitting,
-            "explain_seconds_a_row": explaining / len(result),
-            "reference_seconds_a_row": referring / len(result),
+        about_the_data = {
+            "n_calibration": len(splits.calibration),
+            "n_test": len(splits.test),
+            "n_features": splits.test.shape[1],
+            "digest": dataset.digest,
         }
-        key = {"dataset": dataset.name, "seed": seed, "method": method}
-        about = sizes | {"n_features": splits.test.shape[1], "digest": dataset.digest}
-        summary.append(key | figures | about)
+        times = {
+            "added_fit_seconds": fit_seconds,
+            "explain_seconds_a_row": explain_seconds / len(result),
+            "reference_seconds_a_row": reference_seconds / len(result),
+        }
+        summary.append(key | figures | about_the_data)
         seconds.append(key | times)
-    frame = pd.DataFrame(summary)
-    return Run(frame, trials, result.output, splits.y_test, reference, pd.DataFrame(seconds))
+    return Run(
+        summary=pd.DataFrame(summary),
+        trials=trials,
+        output=result.output,
+        label=splits.y_test,
+        reference=reference,
+        seconds=pd.DataFrame(seconds),
+    )
 
 
 def reproduce(

@@ -18,6 +18,7 @@ from cpshap.explainer.methods import PAPER_METHODS
 from cpshap.similarity import cosine
 
 GUESSES = 20
+LARGEST_EXPONENT = 100  # Prevents overflow. An interval spans [-1, 1] at far smaller exponents.
 
 
 def paper_methods(dataset: Dataset, seed: int) -> dict[str, pd.DataFrame]:
@@ -35,30 +36,36 @@ def study(dataset: Dataset, seed: int) -> dict[str, pd.DataFrame]:
         "explainers": _explainers(run, dataset, seed),
     }
     key = {"dataset": dataset.name, "seed": seed}
-    return {name: pd.DataFrame(key | row for row in rows) for name, rows in tables.items()}
+    return {name: pd.DataFrame({**key, **row} for row in rows) for name, rows in tables.items()}
 
 
 def _forms(run: Run) -> Rows:
     """The paper's six KNN difficulties, and Eq. 20 as printed and as its prose describes it."""
-    far, varied, unlike = (
-        run.trials[method].pooled().forecast.difficulty - constant
-        for method, constant in {"knn": GAMMA, "knn_std": GAMMA, "sim_to_null": FLOOR}.items()
-    )
-    forms = {("Eq. 20", FLOOR): unlike + FLOOR, ("Eq. 20, prose", FLOOR): 1 - unlike + FLOOR}
+
+    def difficulty_of(method: str) -> np.ndarray:
+        return run.trials[method].pooled().forecast.difficulty
+
+    distance = difficulty_of("knn") - GAMMA
+    spread = difficulty_of("knn_std") - GAMMA
+    unlike_null = difficulty_of("sim_to_null") - FLOOR
+    forms = {
+        ("Eq. 20", FLOOR): unlike_null + FLOOR,
+        ("Eq. 20, prose", FLOOR): 1 - unlike_null + FLOOR,
+    }
     for gamma in (0.01, 0.1, 0.5, 1):
-        # The cap prevents overflow; an interval spans [-1, 1] long before it.
-        exp_far, exp_varied = np.exp(np.minimum(gamma * np.array([far, varied]), 100))
+        exp_distance = np.exp(np.minimum(gamma * distance, LARGEST_EXPONENT))
+        exp_spread = np.exp(np.minimum(gamma * spread, LARGEST_EXPONENT))
         forms |= {
-            ("Eq. 8", gamma): gamma + far,
-            ("Eq. 9", gamma): exp_far,
-            ("Eq. 13", gamma): gamma + varied,
-            ("Eq. 14", gamma): exp_varied,
-            ("Eq. 15", gamma): gamma + far + varied,
-            ("Eq. 16", gamma): exp_far + exp_varied,
+            ("Eq. 8", gamma): gamma + distance,
+            ("Eq. 9", gamma): exp_distance,
+            ("Eq. 13", gamma): gamma + spread,
+            ("Eq. 14", gamma): exp_spread,
+            ("Eq. 15", gamma): gamma + distance + spread,
+            ("Eq. 16", gamma): exp_distance + exp_spread,
         }
     for (form, constant), difficulty in forms.items():
         trial = measures.with_difficulty(run.trials["baseline"], difficulty)
-        yield {"form": form, "constant": constant} | width_and_coverage(trial)
+        yield {"form": form, "constant": constant, **width_and_coverage(trial)}
 
 
 def _decisions(run: Run) -> Rows:
@@ -66,10 +73,14 @@ def _decisions(run: Run) -> Rows:
     for method in (*PAPER_METHODS, "best"):
         trial = run.trials[method]
         lower, upper = trial.calibration.interval(trial.forecast, CONFIDENCE)
-        for level in THRESHOLDS:
-            sides = {"accepted": np.mean(lower >= level), "rejected": np.mean(upper < level)}
-            bad = np.mean(trial.true_similarity < level)
-            yield {"method": method, "threshold": level, **sides, "bad": bad}
+        for threshold in THRESHOLDS:
+            yield {
+                "method": method,
+                "threshold": threshold,
+                "accepted": np.mean(lower >= threshold),
+                "rejected": np.mean(upper < threshold),
+                "bad": np.mean(trial.true_similarity < threshold),
+            }
 
 
 def _worst_tenth(run: Run) -> Rows:
@@ -80,25 +91,42 @@ def _worst_tenth(run: Run) -> Rows:
 
 
 def _controls(run: Run, seed: int) -> Rows:
-    """Keeping rows by the p-value of the method's judge, by that of a guess, or keeping all."""
+    """Compare keeping rows by the method's p-values with two controls.
+
+    One control takes its p-values from random forecasts. The other keeps every row.
+    """
     rng = np.random.default_rng(seed)
 
-    def guess(count: int) -> Forecast:
-        return Forecast(rng.random(count), np.ones(count))
+    def random_forecast(count: int) -> Forecast:
+        return Forecast(centre=rng.random(count), difficulty=np.ones(count))
+
+    def with_random_forecasts(trial: Trial) -> Trial:
+        calibration_truth = trial.calibration.true_similarity
+        calibration = Calibration(random_forecast(len(calibration_truth)), calibration_truth)
+        test_forecast = random_forecast(len(trial.true_similarity))
+        return Trial(calibration, test_forecast, trial.true_similarity)
+
+    def accepted(trial: Trial, threshold: float) -> np.ndarray:
+        return trial.calibration.accepts(trial.forecast, threshold, CONFIDENCE)
 
     for method in ("baseline", "best"):
         trial = run.trials[method]
-        held, test = trial.calibration.true_similarity, trial.true_similarity
-        guesses = [(Calibration(guess(len(held)), held), guess(len(test))) for _ in range(GUESSES)]
+        guesses = [with_random_forecasts(trial) for _ in range(GUESSES)]
         for threshold in THRESHOLDS:
+            is_bad = trial.true_similarity < threshold
             rules = {
-                "p_value": trial.calibration.accepts(trial.forecast, threshold, CONFIDENCE),
-                "guess": np.array([c.accepts(new, threshold, CONFIDENCE) for c, new in guesses]),
-                "keep_all": np.ones(len(test), bool),
+                "p_value": accepted(trial, threshold),
+                "guess": np.array([accepted(guess, threshold) for guess in guesses]),
+                "keep_all": np.ones(len(is_bad), bool),
             }
             for rule, kept in rules.items():
-                shares = {"kept": kept.mean(), "kept_and_bad": np.mean(kept & (test < threshold))}
-                yield {"method": method, "threshold": threshold, "rule": rule} | shares
+                yield {
+                    "method": method,
+                    "threshold": threshold,
+                    "rule": rule,
+                    "kept": kept.mean(),
+                    "kept_and_bad": np.mean(kept & is_bad),
+                }
 
 
 def _explainers(run: Run, dataset: Dataset, seed: int) -> Rows:
@@ -107,43 +135,52 @@ def _explainers(run: Run, dataset: Dataset, seed: int) -> Rows:
 
     splits = split(dataset, seed)
     zeros = np.zeros((1, splits.test.shape[1]))
-    peer = shap.TreeExplainer(black_box(splits), zeros, model_output="probability")
+    tree_shap = shap.TreeExplainer(black_box(splits), zeros, model_output="probability")
     started = time.thread_time()
-    values = peer.shap_values(splits.test, check_additivity=False)
+    values = tree_shap.shap_values(splits.test, check_additivity=False)
     spent = time.thread_time() - started
-    found = {"tree_shap": (spent / len(values), cosine(values, run.reference))}
-    seconds = run.seconds.set_index("method").explain_seconds_a_row
+    seconds_a_row = {"tree_shap": spent / len(values)}
+    cosines_by_explainer = {"tree_shap": cosine(values, run.reference)}
+    seconds_by_method = run.seconds.set_index("method").explain_seconds_a_row
     for name, method in {"fastshap": "baseline", "kernel": "kernel", "best": "best"}.items():
-        found[name] = seconds[method], run.trials[method].true_similarity
-    for name, (seconds_a_row, cosines) in found.items():
+        seconds_a_row[name] = seconds_by_method[method]
+        cosines_by_explainer[name] = run.trials[method].true_similarity
+    for name, cosines in cosines_by_explainer.items():
         yield {
             "explainer": name,
             "mean_cosine": cosines.mean(),
             "fifth_percentile": np.quantile(cosines, 0.05),
             **{f"below_{level}": np.mean(cosines < level) for level in (0.9, 0.95, 0.99)},
-            "seconds_a_row": seconds_a_row,
+            "seconds_a_row": seconds_a_row[name],
             "reference_seconds_a_row": run.seconds.reference_seconds_a_row.iloc[0],
         }
 
 
 def shift(dataset: Dataset, seed: int) -> dict[str, pd.DataFrame]:
-    """`best`'s scores on every fifth row in the file's order: calibration rows, then test rows."""
+    """The scores of the method `best` when the rows are split in the file's order, not at random.
+
+    Every fifth row is used. The table has the calibration rows, followed by the test rows.
+    """
     features = dataset.features[::5].reset_index(drop=True)
-    splits = split(replace(dataset, features=features, target=dataset.target[::5]), seed, False)
+    every_fifth = replace(dataset, features=features, target=dataset.target[::5])
+    splits = split(every_fifth, seed, shuffle=False)
     explainer = fit_explainer(splits, black_box(splits), "best", seed)
     cosines = cosine(explainer.explain(splits.test).values, explainer.reference(splits.test))
-    both = Trial(explainer.calibration_, explainer.forecast(splits.test), cosines).pooled()
+    pooled = Trial(explainer.calibration_, explainer.forecast(splits.test), cosines).pooled()
     period = np.repeat(["calibration", "test"], [len(splits.calibration), len(splits.test)])
-    columns = {"period": period, "score": both.scores, "cosine": both.true_similarity}
+    columns = {"period": period, "score": pooled.scores, "cosine": pooled.true_similarity}
     return {"shift": pd.DataFrame({"dataset": dataset.name, "seed": seed} | columns)}
 
 
 def retrain(dataset: Dataset, seed: int) -> dict[str, pd.DataFrame]:
     """The paper's open choices that need new training: the scale, the reference and the booster."""
-    noisy = {"reference_coalitions": measures.NOISY_COALITIONS}
+    log_odds = run_one(dataset, seed, DIFFICULTY_METHODS, log_odds=True)
+    noisy = run_one(
+        dataset, seed, DIFFICULTY_METHODS, reference_coalitions=measures.NOISY_COALITIONS
+    )
     variants = {
-        "log_odds": run_one(dataset, seed, DIFFICULTY_METHODS, log_odds=True).trials,
-        "noisy_reference": run_one(dataset, seed, DIFFICULTY_METHODS, **noisy).trials,
+        "log_odds": log_odds.trials,
+        "noisy_reference": noisy.trials,
         "classic_boosting": _classic_trials(dataset, seed),
     }
     rows = pd.DataFrame(
@@ -157,18 +194,27 @@ def retrain(dataset: Dataset, seed: int) -> dict[str, pd.DataFrame]:
 
 
 def _classic_trials(dataset: Dataset, seed: int) -> dict[str, Trial]:
+    """Each difficulty's trial, with scikit-learn's gradient boosting to predict the similarity."""
     splits = split(dataset, seed)
     explainer = fit_explainer(splits, black_box(splits), seed=seed)
-    inputs, truth = [], []
-    for rows in (splits.train, splits.calibration, splits.test):
+
+    def inputs_and_truth(rows: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
         result = explainer.explain(rows)
-        inputs.append(np.column_stack([rows, result.values, result.output]))
-        truth.append(cosine(result.values, explainer.reference(rows)))
-    classic, trials = GradientBoostingRegressor(n_estimators=600, random_state=seed), {}
-    classic.fit(inputs[0], truth[0])
+        inputs = np.column_stack([rows, result.values, result.output])
+        return inputs, cosine(result.values, explainer.reference(rows))
+
+    train_inputs, train_truth = inputs_and_truth(splits.train)
+    calibration_inputs, calibration_truth = inputs_and_truth(splits.calibration)
+    test_inputs, test_truth = inputs_and_truth(splits.test)
+    classic = GradientBoostingRegressor(n_estimators=600, random_state=seed)
+    classic.fit(train_inputs, train_truth)
+    trials = {}
     for method in DIFFICULTY_METHODS:
         sibling = explainer.with_method(method)
-        held = replace(sibling.calibration_.forecast, centre=classic.predict(inputs[1]))
-        test = replace(sibling.forecast(splits.test), centre=classic.predict(inputs[2]))
-        trials[method] = Trial(Calibration(held, truth[1]), test, truth[2])
+        calibration_forecast = replace(
+            sibling.calibration_.forecast, centre=classic.predict(calibration_inputs)
+        )
+        test_forecast = replace(sibling.forecast(splits.test), centre=classic.predict(test_inputs))
+        calibration = Calibration(calibration_forecast, calibration_truth)
+        trials[method] = Trial(calibration, test_forecast, test_truth)
     return trials

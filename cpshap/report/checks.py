@@ -1,4 +1,4 @@
-"""Checks that say what they found: of a chapter's code, and of a student's answer."""
+"""Checks of a chapter's code and of a student's answers. Each check prints what it found."""
 
 from collections.abc import Callable, Mapping, Sequence
 
@@ -116,4 +116,5 @@ def equals(found: np.ndarray, expected: ArrayLike, fewest_decimals: int = 2) -> 
             break
     else:
         decimals = MOST_DECIMALS
-    return bool(np.allclose(found, expected, rtol=1e-6, atol=0.51 * 10.0**-decimals))
+    rounding_error = 0.51 * 10.0**-decimals  # Just over half a unit in the last decimal.
+    return bool(np.allclose(found, expected, rtol=1e-6, atol=rounding_error))

@@ -142,20 +142,21 @@ def show_interactive(
     # What the reader has set, which must outlast a redrawing for another width.
     settings = [param["name"] for param in spec.get("params", []) if "value" in param]
     expressions = {"readout": readout}
-    wired = []
+    page_buttons = []
     for number, button in enumerate(buttons):
         # Vega evaluates the expressions, as parameters of their own, and a click copies them.
         sets = {param: f"button{number}_{param}" for param in button.sets}
         expressions |= {sets[param]: expression for param, expression in button.sets.items()}
-        expressions[enabled := f"button{number}"] = button.enabled
-        wired.append({"label": button.label, "sets": sets, "enabled": enabled})
+        enabled = f"button{number}"
+        expressions[enabled] = button.enabled
+        page_buttons.append({"label": button.label, "sets": sets, "enabled": enabled})
     derived = [{"name": param, "expr": expression} for param, expression in expressions.items()]
     spec["params"] = [*spec.get("params", []), *derived]
     page = _PAGE.substitute(
         title=html.escape(alt),
         library=_library(),
         spec=_as_script(spec),
-        buttons=_as_script(wired),
+        buttons=_as_script(page_buttons),
         settings=_as_script(settings),
     )
     # A frame keeps Vega apart from the page's own scripts, which otherwise stop it from loading.

@@ -40,7 +40,8 @@ def _as_html(number: int, question: Question) -> str:
     options = {question.right: _option(question.right, "Right.", question.because, "#228833")}
     for answer, why in question.wrong.items():
         options[answer] = _option(answer, "No.", why, "#D55E00")
-    # An order that gives nothing away, and is the same in every build whatever its numbers are.
+    # Sorting by a hash hides which answer is right. Digits are left out of the hash, so that the
+    # order stays the same when a build computes other numbers.
     order = sorted(options, key=lambda answer: zlib.crc32(re.sub(r"\d", "", answer).encode()))
     return (
         '<div class="quiz-question" style="margin:0 0 1.4em">'

@@ -4,10 +4,11 @@
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scikit_posthocs import posthoc_nemenyi_friedman
 from scipy import stats
 
@@ -41,7 +42,7 @@ def width_table(results: pd.DataFrame, methods: Sequence[str] | None = None) -> 
 
 def mean_ranks(widths: pd.DataFrame) -> pd.Series:
     """Each method's rank within a dataset, averaged. The narrowest has rank 1, and ties share."""
-    return checked(widths, "A mean rank", 1).rank(axis=1).mean()
+    return checked(widths, "A mean rank", needed=1).rank(axis=1).mean()
 
 
 def width_ratios(widths: pd.DataFrame, over: str | pd.Series = "baseline") -> pd.Series:
@@ -49,8 +50,9 @@ def width_ratios(widths: pd.DataFrame, over: str | pd.Series = "baseline") -> pd
 
     `over` names a column, or gives a width for each dataset.
     """
-    ratios = widths.div(widths[over] if isinstance(over, str) else over.loc[widths.index], axis=0)
-    if not (np.isfinite(checked(ratios, "A ratio", 1)) & (ratios > 0)).all(axis=None):
+    divisors = widths[over] if isinstance(over, str) else over.loc[widths.index]
+    ratios = checked(widths.div(divisors, axis=0), "A ratio", needed=1)
+    if not (np.isfinite(ratios) & (ratios > 0)).all(axis=None):
         raise ValueError("A geometric mean needs widths that are positive and finite.")
     return np.exp(np.log(ratios).mean())
 
@@ -67,8 +69,10 @@ def friedman(widths: pd.DataFrame) -> Friedman:
     if widths.shape[1] < 3:
         raise ValueError(f"The Friedman test needs at least 3 methods, not {widths.shape[1]}.")
     if (widths.nunique(axis=1) == 1).all():  # The correction for ties would divide 0 by 0.
-        return Friedman(0.0, 1.0)
-    return Friedman(*map(float, stats.friedmanchisquare(*widths.to_numpy().T)))
+        return Friedman(statistic=0.0, p_value=1.0)
+    widths_by_method = widths.to_numpy().T
+    statistic, p_value = stats.friedmanchisquare(*widths_by_method)
+    return Friedman(statistic=float(statistic), p_value=float(p_value))
 
 
 def nemenyi(widths: pd.DataFrame) -> pd.DataFrame:
@@ -83,27 +87,31 @@ def critical_difference(widths: pd.DataFrame, level: float = LEVEL) -> float:
     return float(stats.studentized_range.ppf(1 - level, n_methods, np.inf) * spread)
 
 
-def coverage_quantile(level: float, n_calibration: Any, n_test: Any) -> np.ndarray:
-    """The coverage at 95% confidence that a share `level` of test splits reach at most.
+def coverage_quantile(level: float, n_calibration: ArrayLike, n_test: ArrayLike) -> np.ndarray:
+    """The `level` quantile, over random splits, of the test coverage at 95% confidence.
 
-    Without ties, the number of covered rows is Beta-binomial. Ties can only raise it.
+    There is one quantile for each pair of sizes. Without ties, the number of covered test rows is
+    Beta-binomial. Ties can only raise that number.
     """
     sizes, which = np.unique(np.c_[n_calibration, n_test], axis=0, return_inverse=True)
-    found = []
-    for n, m in sizes.tolist():
-        rank = conformal_rank(n, 0.95)
-        chances = stats.betabinom.pmf(np.arange(m + 1), m, rank, n + 1 - rank)
-        found.append(np.searchsorted(chances.cumsum(), level) / m)
-    return np.array(found)[which]
+    quantiles = []
+    for calibration_size, test_size in sizes.tolist():
+        rank = conformal_rank(calibration_size, 0.95)
+        n_covered = np.arange(test_size + 1)
+        chances = stats.betabinom.pmf(n_covered, n=test_size, a=rank, b=calibration_size + 1 - rank)
+        quantiles.append(np.searchsorted(chances.cumsum(), level) / test_size)
+    return np.array(quantiles)[which]
 
 
 def checked(widths: pd.DataFrame, purpose: str, needed: int = MIN_DATASETS) -> pd.DataFrame:
     """`widths` itself, if it is complete and has enough datasets for `purpose`."""
     if len(widths) < needed:
+        noun = "datasets" if needed > 1 else "dataset"
         raise TooFewDatasets(
-            f"{purpose} needs at least {needed} dataset{'s' * (needed > 1)}, and this table has "
+            f"{purpose} needs at least {needed} {noun}, and this table has "
             f"{len(widths)}. `python -m cpshap download` fetches more."
         )
-    if len(gaps := widths.index[widths.isna().any(axis=1)]):
+    gaps = widths.index[widths.isna().any(axis=1)]
+    if len(gaps):
         raise ValueError(f"Some methods have no width on: {', '.join(map(str, gaps))}.")
     return widths

@@ -149,8 +149,12 @@ def place_in_book(name: str, suffix: str, content: bytes, *, caption: str, alt: 
 
 
 def offer(name: str, content: str) -> str:
-    """Markdown that links to a file with this content in the book, and names it elsewhere."""
-    if not (folder := os.environ.get("CPSHAP_FIGURES")):
+    """Add a file with this content to the book, and return Markdown that links to the file.
+
+    When no book is being built, nothing is written and the Markdown only names the file.
+    """
+    folder = os.environ.get("CPSHAP_FIGURES")
+    if not folder:
         return f"`{name}` (on the book's site)"
     Path(folder, name).write_text(content, encoding="utf-8", newline="")
     return f'<a href="../{Path(folder).name}/{name}" download>{name}</a>'

@@ -11,7 +11,8 @@ from cpshap.report.statistics import LEVEL, TooFewDatasets, width_table
 
 AGREEMENT = 0.7  # The least rank correlation with the talk's accuracy table.
 INACCURATE = 0.5
-TAIL = LEVEL / 1000  # Right code then fails any of 1,000 checks of coverage once in twenty times.
+# The level of one check of coverage. Correct code passes all of 1,000 checks 19 times in 20.
+TAIL = LEVEL / 1000
 THRESHOLD = 0.9  # The similarity at which an explanation is accepted or rejected.
 UNDECIDED = "cannot be decided here"
 
@@ -22,13 +23,15 @@ def evidence(recompute: bool = True) -> pd.DataFrame:
     With `recompute`, this build's own runs replace the recorded ones. `decided`, recorded for one
     seed, is the share of test rows whose interval lies wholly on one side of `THRESHOLD`.
     """
-    key, read = ["dataset", "seed", "method"], record.table if recompute else record.recorded
+    key = ["dataset", "seed", "method"]
+    read = record.table if recompute else record.recorded
     rows = pd.concat([read("results"), read("seeds")]).drop_duplicates(key)
     needed = width_table(record.recorded("results")).index  # A seed counts if it has all these.
     rows = rows[rows.method.isin(paper.table1().columns)]
     rows = rows.groupby("seed").filter(lambda run: needed.isin(run.dataset).all())
-    sides = record.recorded("decisions").query(f"threshold == {THRESHOLD}")
-    return rows.merge(sides[key].assign(decided=sides.accepted + sides.rejected), "left")
+    decisions = record.recorded("decisions").query(f"threshold == {THRESHOLD}")
+    decided = decisions[key].assign(decided=decisions.accepted + decisions.rejected)
+    return rows.merge(decided, how="left")
 
 
 def _can_be_inaccurate(results: pd.DataFrame) -> bool:
@@ -40,12 +43,15 @@ def _can_be_inaccurate(results: pd.DataFrame) -> bool:
 
 def _cover(results: pd.DataFrame) -> bool:
     """No test split is below its bound, and no check over resplits, where there is one, fails."""
-    rows = results[results.dataset.isin(statistics.checked(width_table(results), "This", 1).index)]
+    widths = statistics.checked(width_table(results), purpose="This", needed=1)
+    rows = results[results.dataset.isin(widths.index)]
     lowest = statistics.coverage_quantile(TAIL, rows.n_calibration, rows.n_test)
     return (rows.coverage >= lowest - 1e-6).all() and not rows.coverage_holds.eq(False).any()
 
 
 def _takes_place(method: str, place: int) -> Callable[[pd.DataFrame], bool]:
+    """The rule that `method` has this place in the ranking, and shares it with no other method."""
+
     def rule(results: pd.DataFrame) -> bool:
         ranks = statistics.mean_ranks(statistics.checked(width_table(results), "A ranking"))
         return ranks.rank(method="min")[method] == ranks.rank(method="max")[method] == place
@@ -58,14 +64,17 @@ def _differ(results: pd.DataFrame) -> bool:
 
 
 def _beats_two(results: pd.DataFrame) -> bool:
-    widths, beaten = width_table(results), {"prob_diff", "sim_to_null"}
-    p_values, ranks = statistics.nemenyi(widths)["exp_prob"], statistics.mean_ranks(widths)
+    beaten = {"prob_diff", "sim_to_null"}
+    widths = width_table(results)
+    p_values = statistics.nemenyi(widths)["exp_prob"]
+    ranks = statistics.mean_ranks(widths)
     separated = set(p_values.index[p_values < LEVEL])
     return separated == beaten and all(ranks["exp_prob"] < ranks[other] for other in beaten)
 
 
 def _decide(results: pd.DataFrame) -> bool:
-    if (shares := results[results.method == "exp_prob"].decided.dropna()).empty:
+    shares = results[results.method == "exp_prob"].decided.dropna()
+    if shares.empty:
         raise TooFewDatasets("No decisions are recorded for this dataset.")
     return shares.mean() > 0.5
 
@@ -78,7 +87,7 @@ class Claim(NamedTuple):
 
 
 CLAIMS = {
-    1: Claim("Fast approximations are not always accurate", _can_be_inaccurate, "talk"),
+    1: Claim("Fast approximations are not always accurate", _can_be_inaccurate, source="talk"),
     2: Claim("The intervals cover at the chosen confidence", _cover),
     3: Claim("exp_prob ranks first", _takes_place("exp_prob", 1)),
     4: Claim("baseline ranks second", _takes_place("baseline", 2)),
@@ -89,9 +98,10 @@ CLAIMS = {
 
 
 def holds(claim: int, results: pd.DataFrame) -> pd.Series:
-    """Whether a claim holds, by seed or dataset. One with too little evidence is left out."""
-    outcomes, five = {}, results[results.method.isin(paper.table1().columns)]
-    for unit, rows in five.groupby(CLAIMS[claim].unit):
+    """Whether a claim holds, for each seed or dataset that has enough evidence to tell."""
+    of_paper_methods = results[results.method.isin(paper.table1().columns)]
+    outcomes = {}
+    for unit, rows in of_paper_methods.groupby(CLAIMS[claim].unit):
         try:
             outcomes[unit] = bool(CLAIMS[claim].rule(rows))
         except TooFewDatasets:
@@ -100,15 +110,18 @@ def holds(claim: int, results: pd.DataFrame) -> pd.Series:
 
 
 def verdict(claim: int, results: pd.DataFrame) -> str:
-    """Reproduced if a claim always holds, and partly if sometimes.
+    """A claim is reproduced if it always holds, and partly reproduced if it sometimes holds.
 
-    It cannot be decided if the paper's own table fails it on the datasets that every seed has.
+    A claim about ranks is also tried on the paper's own table, cut down to the datasets that every
+    seed has. If the claim fails even there, those datasets cannot decide it.
     """
     outcomes = holds(claim, results)
-    if claim in (3, 4, 5, 6) and len(outcomes):
-        seeds = results[results.seed.isin(outcomes.index)].groupby("dataset").seed.nunique()
-        theirs = paper.table1().filter(list(seeds.index[seeds == len(outcomes)]), axis=0)
-        rows = theirs.stack().rename_axis(["dataset", "method"]).reset_index(name="mean_width")
+    is_about_ranks = claim in (3, 4, 5, 6)
+    if is_about_ranks and len(outcomes):
+        n_seeds = results[results.seed.isin(outcomes.index)].groupby("dataset").seed.nunique()
+        in_every_seed = list(n_seeds.index[n_seeds == len(outcomes)])
+        published = paper.table1().filter(in_every_seed, axis=0)
+        rows = published.stack().rename_axis(["dataset", "method"]).reset_index(name="mean_width")
         if not holds(claim, rows.assign(seed=0)).any():
             return UNDECIDED
     if outcomes.all():
@@ -123,4 +136,5 @@ def verdict_table(results: pd.DataFrame) -> pd.DataFrame:
         outcomes = holds(number, results)
         count = f"{outcomes.sum()} of {len(outcomes)} {claim.unit}s"
         rows.append((claim.statement, claim.source, count, verdict(number, results)))
-    return pd.DataFrame(rows, list(CLAIMS), ["claim", "source", "holds_for", "verdict"])
+    columns = ["claim", "source", "holds_for", "verdict"]
+    return pd.DataFrame(rows, index=list(CLAIMS), columns=columns)
