@@ -4,6 +4,7 @@ The settings are from FF-SHAP, an earlier study by the authors of the paper that
 """
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -27,6 +28,8 @@ POOL = 2**15  # Picking from a large pool of coalitions is far cheaper than draw
 
 @dataclass(frozen=True)
 class FastShap:
+    VERSION: ClassVar[int] = 1
+
     weights: dict[str, np.ndarray]
     unit: float  # The network works in multiples of this.
 

@@ -7,6 +7,7 @@ every stand-in or that mattered to no training row.
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -36,6 +37,8 @@ class ProbeNetwork:
 
     The network also gives each feature a *doubt*. A feature with more doubt is corrected more.
     """
+
+    VERSION: ClassVar[int] = 1
 
     weights: dict[str, np.ndarray]
     knots: np.ndarray  # Training quantiles of each input, of the output and of the probe's spread.

@@ -6,6 +6,7 @@ outside, and equal to that when the model has no interactions of three or more f
 
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import ClassVar
 
 import numpy as np
 
@@ -91,6 +92,8 @@ def _or_one(sizes: np.ndarray) -> np.ndarray:
 @dataclass(frozen=True)
 class ProbeKernelShap:
     """Plain KernelSHAP on the probe's calls alone: the yardstick for what training adds."""
+
+    VERSION: ClassVar[int] = 1
 
     ridge: float = RIDGE
 
