@@ -14,9 +14,9 @@ from cpshap.similarity import Similarity, from_angle, to_angle
 
 SHAKES = 48
 CELLS_AT_ONCE = 2**15
-# Errors are doubled before we vouch for a similarity. They are estimates themselves, and a sample
+# Errors are enlarged before we vouch for a similarity. They are estimates themselves, and a sample
 # that has missed a rare, large effect also underrates its error.
-CAUTION = 2
+CAUTION = 1.5
 
 
 def shaken_similarities(

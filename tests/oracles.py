@@ -1,5 +1,6 @@
 """Slow, obvious answers that share no code with cpshap."""
 
+from functools import partial
 from itertools import combinations
 from math import factorial
 
@@ -61,6 +62,33 @@ def by_definition(predict, rows, baseline=0.0):
         (worth[:, s + 2**j] - worth[:, s]) @ weight[masks[s].sum(1)] for j, s in enumerate(without)
     ]
     return np.column_stack(gains)
+
+
+class Blocks:
+    """A model that sums a few functions, each of a few columns. The blocks overlap.
+
+    Shapley values add up over games, so brute force on each block gives the whole model's.
+    """
+
+    def __init__(self, n_features, width=8):
+        starts = np.linspace(0, n_features - width, 3).astype(int)
+        self.blocks = [np.arange(start, start + width) for start in starts]
+        self.weights = np.random.default_rng(0).normal(size=(3, width))
+
+    def part(self, index, cells):
+        return np.tanh(cells @ self.weights[index] / 2 + cells[:, 0] * cells[:, 1] / 2)
+
+    def __call__(self, cells):
+        return sum(self.part(index, cells[:, own]) for index, own in enumerate(self.blocks))
+
+    def true_values(self, rows, background):
+        values = np.zeros(rows.shape)
+        for index, own in enumerate(self.blocks):
+            for stand_in in background:
+                values[:, own] += by_definition(
+                    partial(self.part, index), rows[:, own], stand_in[own]
+                )
+        return values / len(background)
 
 
 def numeric_table(n, d, seed=0):

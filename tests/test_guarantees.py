@@ -117,7 +117,7 @@ def test_untrusted_rows_get_the_reference_whatever_rows_come_with_them(explainer
     redone = result.recomputed
     assert 0.1 < redone.mean() < 0.9 and not fast.recomputed.any()
     np.testing.assert_allclose(result.values, np.where(redone[:, None], reference, fast.values))
-    assert (result.lower[redone] == 1).all() and (result.lower == fast.lower)[~redone].all()
+    assert (result.lower[redone] == 1).all() and (result.lower[~redone] == threshold).all()
     assert np.mean(cosine(result.values, reference) < threshold) < 0.1
     for i in range(12):
         alone = explainer.explain(TEST.iloc[[i]], min_similarity=threshold)

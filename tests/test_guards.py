@@ -184,12 +184,15 @@ def test_a_confidence_may_rise_as_far_as_the_calibration_rows_allow(tmp_path):
     explainer.save(tmp_path / "saved")
     loaded = ConformalExplainer.load(tmp_path / "saved", model, rows=rows[:50])
     explainer.confidence = loaded.confidence = 0.999
-    expected = calibrated(0.999)
-    found = explainer.explain(rows[1250:], 0.9).to_frame()
-    assert found.equals(expected.explain(rows[1250:], 0.9).to_frame())
-    # A file has no calibration rows to take through the steps, so doubtful rows skip them.
-    without_steps = calibrated(0.999, steps=False).explain(rows[1250:], 0.9).to_frame()
-    assert loaded.explain(rows[1250:], 0.9).to_frame().equals(without_steps)
+    # Only 500 rows took every step, which is too few for this confidence. So rows skip the steps.
+    without_steps = calibrated(0.999, steps=False).explain(rows[1250:], 0.99)
+    assert 0 < without_steps.recomputed.sum() < 50
+    for raised in (explainer, loaded):
+        found = raised.explain(rows[1250:], 0.99)
+        assert np.array_equal(found.values, without_steps.values)
+        assert np.array_equal(found.calls, without_steps.calls) and (found.lower >= 0.99).all()
+    with_steps = explainer.calibrate(rows[50:1250]).explain(rows[1250:], 0.99)
+    assert with_steps.calls.mean() < without_steps.calls.mean()
 
 
 @pytest.mark.parametrize("error", [TimeoutError, RuntimeError, KeyboardInterrupt])

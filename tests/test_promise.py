@@ -1,5 +1,7 @@
 """`min_similarity` and `groups` through the explainer, against brute force and a call counter."""
 
+import copy
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -33,34 +35,36 @@ def explainer(short_training):
     return fitted()
 
 
-def outcomes(explainer, threshold, groups=None, true=TRUE, resplits=8):
-    """By group, the shares below the threshold and outside the interval, with their errors."""
-    rng, shares = np.random.default_rng(0), []
-    for _ in range(resplits):
-        held, test = np.split(rng.permutation(len(POOL))[:200], [100])
-        labels = [None, None] if groups is None else [groups[held], groups[test]]
-        result = explainer.calibrate(POOL[held], labels[0]).explain(
-            POOL[test], threshold, labels[1]
-        )
-        found = measure(explainer.similarity)(result.values, true[test])
-        rows = pd.DataFrame(
-            {"below": found < (threshold or -1) - 1e-9, "stopped": ~result.recomputed}
-        )
-        rows["missed"] = (found < result.lower - 1e-9) | (found > result.upper + 1e-9)
-        shares.append(rows.groupby(GROUP[test] if groups is not None else np.zeros(100)).mean())
-    by_group = pd.concat(shares).groupby(level=0)
-    return by_group.mean(), by_group.agg(sem)
+def failures(explainer, rows, true, threshold, groups):
+    """How many rows are below the threshold or outside their interval, in each group."""
+    result = explainer.explain(rows, threshold, groups)
+    found = measure(explainer.similarity)(result.values, true)
+    fails = (found < result.lower - 1e-9) | (found > result.upper + 1e-9)
+    if threshold is not None:
+        assert (result.lower >= threshold).all()  # So a row below the threshold fails.
+    assert result.recomputed.mean() < 0.7  # Giving every row the reference would keep any promise.
+    return pd.Series(fails).groupby(np.zeros(len(rows)) if groups is None else groups).sum()
 
 
-def assert_promise_is_kept(mean, error):
-    print(mean.round(3))
-    assert (mean <= 0.2 + 4 * error)[["below", "missed"]].all(axis=None)
-    assert (mean.stopped > 0.3).all()  # Giving every row the reference would keep it too.
+def assert_promise_is_kept(explainer, threshold, true=TRUE, groups=None):
+    """Count the failures among the calibration rows themselves, which leaves no room for chance.
+
+    At 80%, a fifth of 100 rows may fail. One of them is the new row, so 19 of the 99 others may.
+    """
+    held = np.arange(99)
+    if groups is not None:
+        held = np.concatenate([np.flatnonzero(groups == label)[:99] for label in set(groups)])
+        groups = groups[held]
+    explainer = copy.copy(explainer).calibrate(POOL[held], groups)
+    assert (failures(explainer, POOL[held], true[held], threshold, groups) <= 19).all()
+    explainer.confidence = 0.75  # The same count must catch a rule that allows a quarter.
+    assert (failures(explainer, POOL[held], true[held], threshold, groups) > 19).any()
 
 
+@pytest.mark.parametrize("threshold", [None, 0.95])
 @pytest.mark.parametrize("method", METHODS)
-def test_every_method_keeps_the_promise(explainer, method):
-    assert_promise_is_kept(*outcomes(explainer.with_method(method), 0.95, resplits=5))
+def test_every_method_keeps_the_promise(explainer, method, threshold):
+    assert_promise_is_kept(explainer.with_method(method), threshold)
 
 
 @pytest.mark.parametrize(
@@ -69,21 +73,55 @@ def test_every_method_keeps_the_promise(explainer, method):
         ({"similarity": "positive2"}, 1),
         ({"similarity": "spearman"}, 0.9),
         ({"explainer": np.sin}, 0.95),
+        ({"steps": False}, 0.9),
     ],
 )
 def test_other_similarities_and_explainers_keep_it(options, threshold):
-    assert_promise_is_kept(*outcomes(fitted(method="kernel", **options), threshold))
+    assert_promise_is_kept(fitted(method="kernel", **options), threshold)
 
 
 def test_it_is_kept_over_a_background():
     true = np.mean([by_definition(model, POOL, row) for row in FIT[:4]], axis=0)
     explainer = fitted(baseline=None, background=FIT[:4], method="adaptive")
-    assert_promise_is_kept(*outcomes(explainer, 0.9, true=true))
+    assert_promise_is_kept(explainer, 0.95, true=true)
 
 
 @pytest.mark.parametrize("threshold", [None, 0.95])
 def test_it_is_kept_within_each_group(explainer, threshold):
-    assert_promise_is_kept(*outcomes(explainer.with_method("baseline"), threshold, GROUP))
+    assert_promise_is_kept(explainer.with_method("baseline"), threshold, groups=GROUP)
+
+
+@pytest.mark.parametrize("steps", [True, False])
+def test_a_lax_threshold_spends_what_is_left_on_better_lower_ends(steps):
+    explainer = fitted(method="kernel", steps=steps)
+    assert_promise_is_kept(explainer, -0.5)
+    explainer.calibrate(POOL[:99])
+    plain, asked = (explainer.explain(POOL, threshold).lower for threshold in (None, -0.5))
+    assert np.median(asked) > np.median(plain) - 0.05
+
+
+def test_it_is_kept_for_new_rows_and_a_rule_for_a_quarter_is_caught():
+    explainer = fitted(method="adaptive", steps=True)
+    rng = np.random.default_rng(0)
+    shares = {0.8: [], 0.75: []}
+    for _ in range(60):
+        held, new = np.split(rng.permutation(len(POOL))[:299], [99])
+        explainer.calibrate(POOL[held])
+        for confidence, found in shares.items():
+            explainer.confidence = confidence
+            found.append(failures(explainer, POOL[new], TRUE[new], 0.9, None).item() / len(new))
+    print({confidence: np.mean(found) for confidence, found in shares.items()})
+    assert np.mean(shares[0.8]) <= 0.2 + 4 * sem(shares[0.8])
+    assert np.mean(shares[0.75]) > 0.2 + 4 * sem(shares[0.75])
+
+
+def test_the_prediction_of_a_jumping_measure_is_right_on_average():
+    explainer = fitted(method="adaptive", similarity="positive4").calibrate(POOL[:250])
+    result = explainer.explain(POOL[250:], min_similarity=1)
+    found = measure("positive4")(result.values, TRUE[250:])
+    stopped = ~result.recomputed
+    assert (found[stopped] < 1).sum() > 20 and (result.similarity[stopped] < 1).all()
+    assert result.similarity[stopped].mean() == pytest.approx(found[stopped].mean(), abs=0.03)
 
 
 def test_groups_repair_the_coverage_of_rows_that_the_judge_cannot_tell_apart(explainer):
@@ -121,10 +159,9 @@ def test_calls_equal_a_counter_inside_the_model_whatever_rows_come_along(options
         assert alone.calls == result.calls[i] and alone.recomputed == result.recomputed[i]
         np.testing.assert_allclose(alone.values[0], result.values[i], atol=1e-9)
     redone = rows[240:][result.recomputed]
-    assert (
-        not len(redone)
-        or cosine(explainer.reference(redone), result.values[result.recomputed]).min() > 1 - 1e-12
-    )
+    if len(redone):
+        expected = explainer.reference(redone, 0.998)
+        np.testing.assert_allclose(result.values[result.recomputed], expected, atol=1e-9)
 
 
 def test_bad_groups_name_the_cause(explainer):

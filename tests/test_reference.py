@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 import shap
-from oracles import brute_force, by_definition, numeric_table
+from oracles import Blocks, brute_force, by_definition, numeric_table
 from xgboost import XGBClassifier
 
+from cpshap.batch import Batch
 from cpshap.coalitions import Game, PairedSample
 from cpshap.experiment import prepare
 from cpshap.game import masking_game
@@ -110,6 +111,42 @@ def test_any_game_on_any_items_has_a_reference(d):
 
     items = np.random.default_rng(0).normal(size=(5, d))
     assert cosine(Reference(OnArrays())(items), by_definition(model, items)).min() > 0.995
+
+
+def blocks_game(n_features, n_stand_ins):
+    model = Blocks(n_features)
+    table = numeric_table(30 + n_stand_ins, n_features)[0].to_numpy()
+    game = masking_game(model, table, background=table[30:])
+    return Batch(game, game.schema.conform(table[:30])), model.true_values(table[:30], table[30:])
+
+
+@pytest.mark.parametrize(("n_features", "n_stand_ins"), [(13, 1), (20, 1), (20, 6)])
+def test_the_errors_are_standard_errors(n_features, n_stand_ins):
+    batch, true = blocks_game(n_features, n_stand_ins)
+    # All items share their coalitions, so the average must be over seeds.
+    found = [Reference(batch, seed).with_errors(batch.everyone) for seed in range(8)]
+    actual = np.linalg.norm([each.values - true for each in found])
+    assert actual == pytest.approx(np.linalg.norm([each.errors for each in found]), rel=0.15)
+    assert np.array_equal(found[0].values, Reference(batch, 0)(batch.everyone))
+    assert not found[0].is_exact.any()
+
+
+@pytest.mark.parametrize("n_stand_ins", [1, 3])
+def test_refining_ends_in_exact_values_where_they_are_affordable(n_stand_ins):
+    batch, true = blocks_game(13, n_stand_ins)
+    found = Reference(batch).refine(batch.everyone, lambda values, _: values[:, 0] > 0)
+    assert 0 < found.is_exact.sum() < 30
+    np.testing.assert_allclose(found.values[found.is_exact], true[found.is_exact], atol=1e-9)
+    assert np.array_equal(found.errors.any(axis=1), ~found.is_exact)
+    assert batch.calls.max() < 1.6 * n_stand_ins * 2**13
+
+
+@pytest.mark.parametrize(("n_stand_ins", "cap"), [(1, 2**18), (20, 2**21)])
+def test_refining_stops_at_its_cap(n_stand_ins, cap):
+    batch, true = blocks_game(20, n_stand_ins)
+    found = Reference(batch).refine(np.array([0]), lambda values, _: np.zeros(len(values), bool))
+    assert cap / 2 < batch.calls[0] < 1.01 * cap and not found.is_exact[0]
+    assert 0.9999 < cosine(found.values[0], true[0]) < 1
 
 
 def test_two_seeds_agree_on_forty_features():

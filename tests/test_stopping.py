@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from itertools import permutations
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -184,6 +185,30 @@ def test_values_are_efficient_zero_for_non_players_and_their_rows_own(n_stand_in
     for step in range(SAMPLE.n_steps(game)):
         which = which[1:]
         assert np.allclose(session.advance(which), together[:, which, step], atol=1e-12)
+
+
+@pytest.mark.parametrize("n_stand_ins", [1, 5])
+def test_each_item_goes_at_its_own_pace(n_stand_ins):
+    game, items = play(9, 12, n_stand_ins=n_stand_ins)
+    together = run(game, items)
+    session = SAMPLE.start(game, items)
+    taken = np.zeros(12, int)
+    for which in (np.arange(6), np.arange(6, 12), np.arange(3), np.arange(12)[::-1]):
+        assert np.allclose(session.advance(which), together[:, which, taken[which]], atol=1e-12)
+        taken[which] += 1
+    assert (session.calls[:3] > session.calls[3]).all()
+    with pytest.raises(ValueError, match="Item 7 has had all its"):
+        for _ in range(session.n_steps):
+            session.advance(np.array([7]))
+
+
+@pytest.mark.parametrize("n_stand_ins", [1, 5])
+def test_the_steps_are_those_of_their_version(n_stand_ins):
+    """Saved rules were calibrated on these steps. To change them, raise `GrowingSample.VERSION`."""
+    pinned = np.load(Path(__file__).parent / f"fixtures/growing-sample-{SAMPLE.VERSION}.npz")
+    game, items = play(11, 4, n_stand_ins=n_stand_ins)
+    found = run(game, items, prior=items * (np.arange(4) % 2)[:, None])
+    np.testing.assert_allclose(found, pinned[f"over {n_stand_ins}"], rtol=1e-3, atol=1e-6)
 
 
 def test_a_step_pays_only_for_open_items_and_never_twice_for_a_pair():

@@ -13,6 +13,7 @@ from decimal import Decimal
 from fractions import Fraction
 from operator import attrgetter
 from pathlib import Path
+from pkgutil import resolve_name
 from uuid import UUID
 
 import numpy as np
@@ -26,8 +27,10 @@ from sklearn.tree import DecisionTreeClassifier
 from xgboost import XGBClassifier
 
 from cpshap import ConformalExplainer
+from cpshap.approximators.growing import GrowingSample
 from cpshap.explainer import judges
 from cpshap.explainer.methods import METHODS
+from cpshap.explainer.saved import parts
 
 FIXTURES = Path(__file__).parent / "fixtures"
 X, SCORE = numeric_table(200, 14)
@@ -199,30 +202,111 @@ def test_a_pickle_of_version_2_still_opens():
     np.testing.assert_allclose(found, expected, 0, 1e-6)
 
 
-@pytest.mark.parametrize("method", ["best", "knn", "exp_prob"])
-def test_no_constant_of_the_code_changes_a_loaded_explainer(explainer, method, saved, monkeypatch):
+def edit_parts(path, change):
+    """Call `change` on each stored part in the file's header."""
+
+    def visit(item):
+        if "part" in item:
+            change(item)
+        return item
+
+    with np.load(path) as archive:
+        header = json.loads(archive["header"].tobytes(), object_hook=visit)
+    rewrite(path, header=np.frombuffer(json.dumps(header).encode(), np.uint8))
+
+
+def results_after_loading(path, model):
+    return ConformalExplainer.load(path, model, rows=X[:120]).explain(X[180:], 0.99).to_frame()
+
+
+@pytest.mark.parametrize("method", ["best", "knn", "exp_prob", "adaptive"])
+def test_no_default_of_the_code_changes_a_loaded_explainer(explainer, method, saved, monkeypatch):
     original = explainer.with_method(method)
     original.save(saved)
     before = original.explain(X[180:], 0.99).to_frame()
-    for name, module in list(sys.modules.items()):
-        if name.startswith("cpshap.") and "saved" not in name:
-            for constant in (
-                "DIFFICULTY_POWER",
-                "FLOOR",
-                "GAMMA",
-                "K",
-                "BINS",
-                "TOLERANCE",
-                "RIDGE",
-            ):
-                if hasattr(module, constant):
-                    monkeypatch.setattr(module, constant, 2 * getattr(module, constant))
-    after = (
+    for place in parts.PARTS.values():
+        constructor = resolve_name(f"cpshap.{place}").__init__
+        defaults = constructor.__defaults__ or ()
+        doubled = [2 * value if type(value) in (int, float) else value for value in defaults]
+        monkeypatch.setattr(constructor, "__defaults__", tuple(doubled))
+    assert results_after_loading(saved, explainer.model).equals(before)
+
+    def forget_a_constant(part):
+        for name in ("last_orders", "power", "gamma", "floor"):
+            part["fields"].pop(name, None)
+
+    edit_parts(saved, forget_a_constant)
+    try:
+        assert not results_after_loading(saved, explainer.model).equals(before)
+    except ValueError as error:
+        assert "does not give the results that it gave" in str(error)
+
+
+def test_fields_are_read_by_name(explainer, saved):
+    edit_parts(saved, lambda part: part.update(fields=dict(reversed(part["fields"].items()))))
+    expected = explainer.explain(X[180:], 0.99).to_frame()
+    assert results_after_loading(saved, explainer.model).equals(expected)
+
+
+@pytest.fixture
+def new_sample(monkeypatch):
+    """Call it for a later release, whose growing sample takes other steps."""
+
+    def release():
+        monkeypatch.setattr(GrowingSample, "VERSION", GrowingSample.VERSION + 1)
+        monkeypatch.setattr(GrowingSample, "sizes", lambda self, game: [3, 5])
+
+    return release
+
+
+def test_when_the_later_steps_are_gone_a_doubtful_row_gets_the_reference(
+    explainer, saved, new_sample
+):
+    plain = explainer.explain(X[150:])
+    threshold = np.median(plain.similarity).round(2)
+    before = explainer.explain(X[150:], threshold)
+    stopped_at_once = before.calls == plain.calls
+    assert stopped_at_once.any() and (~stopped_at_once & ~before.recomputed).any()
+    new_sample()
+    loaded = ConformalExplainer.load(saved, explainer.model, rows=X[:120])
+    loaded.save(saved)
+    for opened in (loaded, ConformalExplainer.load(saved, explainer.model, rows=X[:120])):
+        assert opened.explain(X[150:]).to_frame().equals(plain.to_frame())
+        assert np.array_equal(opened.explain(X[150:], threshold).recomputed, ~stopped_at_once)
+    again = loaded.calibrate(X[120:150]).explain(X[150:], threshold)
+    assert (~again.recomputed & (again.calls > plain.calls)).any()
+
+
+@pytest.mark.parametrize("case", ["default", "adaptive"])
+def test_a_version_2_file_outlives_its_steps(case, new_sample):
+    rows = pd.read_csv(FIXTURES / "version1-rows.csv")
+    path = FIXTURES / f"version2-{case}.cpshap"
+    before = ConformalExplainer.load(path, fixture_model).explain(rows, groups=rows.member)
+    new_sample()
+    loaded = ConformalExplainer.load(path, fixture_model)
+    after = loaded.explain(rows, groups=rows.member)
+    if case == "adaptive":  # Its first step was the sample's too.
+        assert after.exact.all()
+    else:
+        assert after.to_frame().equals(before.to_frame())
+    strict = loaded.explain(rows, 0.995, groups=rows.member)
+    assert (strict.recomputed | (strict.calls == before.calls)).all() and strict.recomputed.any()
+
+
+def test_a_network_of_another_version_is_refused(explainer, saved, monkeypatch):
+    monkeypatch.setattr("cpshap.approximators.guided.ProbeNetwork.VERSION", 2)
+    with pytest.raises(ValueError, match="version 1 of the probe network, and this cpshap has 2"):
         ConformalExplainer.load(saved, explainer.model, rows=X[:120])
-        .explain(X[180:], 0.99)
-        .to_frame()
-    )
-    assert after.equals(before)
+
+
+@pytest.mark.parametrize("case", ["best", "adaptive"])
+def test_version_3_files_still_open(case):
+    rows = mixed_table(260)[0]
+    given = {"rows": rows[:200]} if case == "best" else {}
+    loaded = ConformalExplainer.load(FIXTURES / f"version3-{case}.cpshap", fixture_model, **given)
+    expected = pd.read_csv(FIXTURES / "version3-results.csv").query("case == @case")
+    found = loaded.explain(rows[250:], 0.99).to_frame().astype(float)
+    np.testing.assert_allclose(found, expected[found.columns].astype(float), 0, 1e-6)
 
 
 def test_a_change_in_the_code_is_noticed_on_loading(explainer, saved, monkeypatch):

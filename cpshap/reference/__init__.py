@@ -25,7 +25,7 @@ FIRST_COALITIONS_A_FEATURE = 16
 # The rest are for `refine`, whose samples can be much larger.
 ITEMS_A_REFINED_BATCH = 64
 FEWEST_PASSES = 4  # Fewer say too little about their own spread.
-MOST_CALLS = 2**20  # For one item.
+MOST_CALLS = 2**21  # For one item.
 MOST_COALITIONS = 2**18
 
 Sample = OrderSample | RegressionSample
@@ -111,7 +111,7 @@ class Reference:
         """Double each item's sample until `is_precise(values, errors)` is true for it.
 
         An item gets exact values once the next sample would cost over half as much. It stops
-        short at 1,048,576 model calls (or 64 passes, if that is more), or at 262,144 coalitions.
+        short at 2,097,152 model calls (or 64 passes, if that is more), or at 262,144 coalitions.
         With `n_coalitions`, nothing is refined.
         """
         if self.is_exact or self.n_coalitions is not None:

@@ -1,0 +1,111 @@
+"""The engine on games that are no tables."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+from oracles import by_definition
+
+from cpshap.approximators.steps import Session, Step
+from cpshap.coalitions import Game
+from cpshap.engine import Engine
+from cpshap.similarity import cosine
+
+
+def model(cells):
+    return np.tanh(cells.sum(axis=-1) + (cells * np.roll(cells, 1, axis=-1)).sum(axis=-1) / 2)
+
+
+class Series(Game):
+    """An item is a list of numbers of any length, and a masked number is zero."""
+
+    def __init__(self):
+        self.asked = []
+
+    def count_features(self, items):
+        return np.array([len(item) for item in items])
+
+    def __call__(self, items, coalitions):
+        worths = model(np.array(items)[:, None] * coalitions)
+        self.asked.append(worths.size)
+        return worths
+
+
+RNG = np.random.default_rng(0)
+ITEMS = [RNG.normal(size=size).tolist() for size in [*RNG.integers(5, 10, 193), 0, 1, 2, 4, 13, 13]]
+TRUE = np.zeros((len(ITEMS), 13))
+for position, item in enumerate(ITEMS):
+    if item:
+        TRUE[position, : len(item)] = by_definition(model, np.array([item]))
+
+
+@pytest.fixture(scope="module")
+def limits():
+    return Engine(Series()).calibrate(ITEMS, confidence=0.9)
+
+
+@pytest.mark.parametrize("threshold", [None, 0.99])
+def test_items_may_have_any_numbers_of_players(limits, threshold):
+    game = Series()
+    found = Engine(game).explain(ITEMS, limits, threshold)
+    similarity = cosine(found.values, TRUE)
+    # Of 199 calibration items, 19 may fail at 90%.
+    assert 14 <= np.sum((similarity < found.lower - 1e-9) | (similarity > found.upper + 1e-9)) <= 19
+    assert found.exact[-6:-2].all() and np.allclose(found.values[-6:-2], TRUE[-6:-2])
+    assert np.allclose(found.values.sum(axis=1), found.output - found.base_value)
+    assert found.calls.sum() == sum(game.asked)
+
+
+def test_an_item_gets_the_same_alone_as_among_others(limits):
+    engine = Engine(Series())
+    together = engine.explain(ITEMS[-12:], limits, 0.99)
+    for position, item in enumerate(ITEMS[-12:]):
+        alone = engine.explain([item], limits, 0.99)
+        assert np.allclose(alone.values[0], together.values[position, : len(item)], atol=1e-9)
+        assert alone.calls[0] == together.calls[position]
+
+
+def test_delivery_meets_the_steps_that_calibration_met(limits):
+    engine = Engine(Series())
+    trace = engine.trace(ITEMS[:100])
+    found = engine.explain(ITEMS[:100], limits, 0.99)
+    stops = limits.rule.stops(trace.doubts, 0.99)
+    stopped = np.flatnonzero(stops.any(axis=1))
+    at = (stopped, stops.argmax(axis=1)[stopped])
+    assert np.array_equal(stopped, np.flatnonzero(~found.recomputed)) and len(set(at[1])) > 2
+    assert np.array_equal(found.calls[stopped], trace.calls[at])
+    assert np.allclose(cosine(found.values, TRUE[:100, :9])[stopped], trace.similarities[at])
+
+
+class LeaveOneOutSession(Session):
+    def take_step(self, which, index):
+        others = ~np.eye(self.batch.n_features, dtype=bool)
+        values = self.batch.output(which)[:, None] - self.batch(which, others)
+        total = self.batch.output(which) - self.batch.base(which)
+        gap = abs(values.sum(axis=1) - total)
+        return Step(values, errors=np.outer(gap, np.ones(self.batch.n_features)))
+
+
+@dataclass(frozen=True)
+class LeaveOneOut:
+    def n_steps(self, game):
+        return 1
+
+    def start(self, game, items, prior=None, probe=None):
+        return LeaveOneOutSession(game, items, n_steps=1)
+
+
+def test_a_poor_approximator_of_ones_own_keeps_the_promise():
+    engine = Engine(Series(), LeaveOneOut())
+    found = engine.explain(ITEMS[:99], engine.calibrate(ITEMS[:99], 0.9), 0.9)
+    assert np.sum(cosine(found.values, TRUE[:99, :9]) < 0.9) == 9
+    assert 0.2 < found.recomputed.mean() < 0.9
+
+
+def test_too_few_items_and_a_bad_threshold_cost_no_calls(limits):
+    game = Series()
+    with pytest.raises(ValueError, match="at least 19"):
+        Engine(game).calibrate(ITEMS[:18])
+    with pytest.raises(ValueError, match="`min_similarity` must be from -1 to 1"):
+        Engine(game).explain(ITEMS, limits, 95)
+    assert not game.asked

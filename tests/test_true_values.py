@@ -1,0 +1,140 @@
+"""Above 12 features, the promise and `lower` hold against brute force, not only the reference."""
+
+from functools import cache
+from itertools import product
+
+import numpy as np
+import pytest
+from oracles import Blocks, by_definition
+
+from cpshap import ConformalExplainer
+from cpshap.similarity import measure
+
+pytestmark = pytest.mark.usefixtures("short_training")
+GAMES = [(14, 1), (14, 4), (20, 1), (20, 4)]  # Features and background rows.
+PROMISES = [
+    ("cosine", 0.95),
+    ("cosine", 0.99),
+    ("cosine", 0.999),
+    ("spearman", 0.95),
+    ("distance", 0.97),
+    ("top5", 1),
+]
+ROUNDING = 1e-9
+
+
+def table(n_features):
+    return np.random.default_rng(0).normal(size=(400, n_features))
+
+
+@cache
+def calibrated(n_features, n_stand_ins, similarity, **options):
+    """The explainer, its 59 calibration rows, and their true values."""
+    model = Blocks(n_features)
+    rows = table(n_features)
+    background = rows[:n_stand_ins]
+    explainer = ConformalExplainer(
+        model, 0.9, method="adaptive", similarity=similarity, background=background, **options
+    )
+    held = rows[100:159]
+    return explainer.fit(rows[:100]).calibrate(held), held, model.true_values(held, background)
+
+
+def failures(result, true):
+    found = measure(result.measure)(result.values, true)
+    return (found < result.lower - ROUNDING) | (found > result.upper + ROUNDING)
+
+
+@pytest.mark.parametrize(("similarity", "threshold"), PROMISES)
+@pytest.mark.parametrize(("n_features", "n_stand_ins"), GAMES)
+def test_the_promise_and_lower_hold(n_features, n_stand_ins, similarity, threshold):
+    explainer, rows, true = calibrated(n_features, n_stand_ins, similarity)
+    result = explainer.explain(rows, threshold)
+    # At 90%, 5 of the 59 calibration rows may fail. The reference's error can tip one more.
+    assert failures(result, true).sum() <= 6
+    assert not failures(result, true)[result.recomputed].any()
+    assert failures(explainer.explain(rows), true).sum() <= 6
+    assert np.array_equal(result.lower < threshold, result.unsettled)
+    assert np.array_equal(result.similarity == 1, result.exact)
+    np.testing.assert_allclose(result.values[result.exact], true[result.exact], atol=ROUNDING)
+
+
+def test_on_average_the_references_error_adds_no_failures():
+    counts = []
+    for game, (similarity, threshold) in product(GAMES, PROMISES):
+        explainer, rows, true = calibrated(*game, similarity)
+        counts.append([failures(explainer.explain(rows, t), true).sum() for t in (None, threshold)])
+    assert (np.mean(counts, axis=0) <= 5).all()
+
+
+@pytest.mark.parametrize(("similarity", "threshold"), [("cosine", 0.9999), ("top5", 1)])
+def test_taking_the_reference_for_the_truth_is_caught(similarity, threshold):
+    explainer, rows, true = calibrated(20, 4, similarity, trust_reference=True)
+    result = explainer.explain(rows, threshold)
+    assert failures(result, true)[result.recomputed].any()
+    assert "to the reference" in " ".join(repr(result).split())
+
+
+@pytest.mark.parametrize("n_features", [14, 20])
+def test_the_defaults_keep_it_for_new_rows(n_features):
+    model = Blocks(n_features)
+    rows = table(n_features)
+    explainer = ConformalExplainer(model).fit(rows[:150]).calibrate(rows[150:250])
+    true = model.true_values(rows[250:], explainer.background_)
+    # With 100 calibration rows, hardly one split in a hundred leaves 15% of new rows failing.
+    allowed = 0.15 * 150
+    for threshold in (None, 0.95, 0.999):
+        result = explainer.explain(rows[250:], threshold)
+        assert failures(result, true).sum() <= allowed and not result.unsettled.any()
+        assert not failures(result, true)[result.recomputed].any()
+    assert result.recomputed.any() and (result.upper > result.lower)[~result.exact].all()
+
+
+@pytest.mark.parametrize("n_stand_ins", [1, 4])
+def test_the_reference_is_refined_as_far_as_the_promise_needs(n_stand_ins):
+    calls = []
+    blocks = Blocks(20)
+
+    def counting(cells):
+        calls.append(len(cells))
+        return blocks(cells)
+
+    rows = table(20)
+    explainer = ConformalExplainer(counting, method="adaptive", background=rows[:n_stand_ins])
+    explainer.fit(rows[:100])
+    true = blocks.true_values(rows[100:120], rows[:n_stand_ins])
+    costs = []
+    for threshold in (0.95, 0.999, 0.9999):
+        calls.clear()
+        values = explainer.reference(rows[100:120], threshold)
+        assert (measure("cosine")(values, true) >= threshold).all()
+        costs.append(sum(calls))
+    assert costs[0] < costs[1] / 2 < costs[2] / 4
+
+
+def test_calibrating_for_a_strict_threshold_lets_more_rows_stop():
+    model = Blocks(20)
+    rows = table(20)
+    explainer = ConformalExplainer(model, 0.9, method="adaptive", background=rows[:2])
+    explainer.fit(rows[:100])
+    shares = [
+        explainer.calibrate(rows[100:200], min_similarity=named).explain(rows[200:240], 0.997)
+        for named in (None, 0.997)
+    ]
+    assert shares[1].recomputed.mean() < shares[0].recomputed.mean()
+
+
+def test_a_tie_that_the_cap_cannot_settle_is_said():
+    def model(cells):
+        return np.tanh(cells[:, :10].sum(axis=1) / 3)
+
+    rows = table(20)
+    explainer = ConformalExplainer(model, method="adaptive", similarity="top1", baseline=0.0)
+    explainer.fit(rows[:100]).calibrate(rows[100:120])
+    new = rows[120:122].clip(-1, 1)
+    new[:, :2] = [[2, 2], [4, 2]]
+    true = by_definition(model, new[:, :10])
+    assert true[0, 0] == pytest.approx(true[0, 1])
+    result = explainer.explain(new, min_similarity=1)
+    assert result.unsettled.tolist() == [True, False] and result.lower.tolist() == [0, 1]
+    assert "For 1 of them, marked in `unsettled`" in " ".join(repr(result).split())
