@@ -11,9 +11,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import count
-from typing import Any
 
 import numpy as np
+import pandas as pd
 import shap
 import shapiq
 from scipy.stats import gmean
@@ -21,9 +21,9 @@ from scipy.stats import gmean
 from benchmarks.black_boxes import CASES, THRESHOLDS, Predict, hidden_model
 from benchmarks.measuring import Figure
 from cpshap import ConformalExplainer, datasets
-from cpshap.approximators.growing import GrowingSample
 from cpshap.conformal import conformal_rank
 from cpshap.datasets import Dataset
+from cpshap.engine import Engine
 from cpshap.experiment import CONFIDENCE, one_thread
 from cpshap.experiment.jobs import cache_folder, run_tasks
 from cpshap.explainer.settings import Settings
@@ -37,7 +37,9 @@ TARGETS = {
     "adaptive at 0.95": "<= 1.0",
     "adaptive at 0.99": "<= 1.2",
 }
-FIT_ROWS, CALIBRATION_ROWS, TEST_ROWS = 1000, 200, 300
+FIT_ROWS = 1000
+CALIBRATION_ROWS = 200
+TEST_ROWS = 300
 SMALLEST_BUDGET = 16
 
 
@@ -45,7 +47,8 @@ def calls() -> Iterator[Figure]:
     """Model calls a row for 95% of rows at a cosine, against the best peer's best single budget."""
     ratios = defaultdict(list)
     for name, kind in CASES:
-        data, case = datasets.load(name), name if kind == "XGBoost" else f"{name}, {kind}"
+        data = datasets.load(name)
+        case = name if kind == "XGBoost" else f"{name}, {kind}"
         found, truth = run_tasks(_ours, [(data, 0, {"kind": kind})], jobs=1, progress=False)[0]
         yield from (Figure(case, measure, value) for measure, value in found.items())
         splits, predict = hidden_model(data, 0, kind)
@@ -73,10 +76,13 @@ def calls() -> Iterator[Figure]:
 
 def _ours(data: Dataset, seed: int, kind: str) -> tuple[dict[str, float], np.ndarray]:
     """Our figures on the test rows, and the calibration rows' reference values."""
-    (splits, predict), spent, found = hidden_model(data, seed, kind), np.zeros(2), {}
-    held, test = splits.calibration[:CALIBRATION_ROWS], splits.test[:TEST_ROWS]
+    splits, predict = hidden_model(data, seed, kind)
+    held = splits.calibration[:CALIBRATION_ROWS]
+    test = splits.test[:TEST_ROWS]
+    spent = np.zeros(2)  # The model's calls, and its seconds.
+    found = {}
 
-    def model(rows: Any) -> np.ndarray:
+    def model(rows: pd.DataFrame) -> np.ndarray:
         started = time.thread_time()
         outputs = predict(rows)
         spent[:] += len(rows), time.thread_time() - started
@@ -88,7 +94,8 @@ def _ours(data: Dataset, seed: int, kind: str) -> tuple[dict[str, float], np.nda
         if method != "no steps":
             explainer = ConformalExplainer(model, method=method, baseline=0.0, progress=False)
             explainer.fit(splits.train[:FIT_ROWS])
-            fitting, spent[:] = spent[0], 0
+            fitting = spent[0]
+            spent[:] = 0
         else:  # `best` with `steps=False`. Training ignores that setting, and is not paid twice.
             explainer.steps = False
             explainer._fitted = replace(explainer._fitted, settings=Settings.of(explainer))
@@ -97,27 +104,27 @@ def _ours(data: Dataset, seed: int, kind: str) -> tuple[dict[str, float], np.nda
         found[f"{method}: calls to set up"] = fitting + spent[0]
         truth = explainer.reference(test) if truth is None else truth
         for threshold in THRESHOLDS:
-            spent[:], started, key = 0, time.thread_time(), f"{method} at {threshold}"
+            key = f"{method} at {threshold}"
+            spent[:] = 0
+            started = time.thread_time()
             result = explainer.explain(test, min_similarity=threshold)
             found[f"{key}: own ms"] = 1000 * (time.thread_time() - started - spent[1]) / len(test)
             found[f"{key}: model ms"] = 1000 * spent[1] / len(test)
             found[f"{key}: calls"] = result.calls.mean()
             found[f"{key}: share below"] = np.mean(cosine(result.values, truth) < threshold)
     truth = explainer.reference(held)
-    return found | _one_budget(explainer, held, truth), truth
+    return found | _one_budget(explainer, held), truth
 
 
-def _one_budget(explainer: ConformalExplainer, rows: Any, truth: np.ndarray) -> dict[str, float]:
+def _one_budget(explainer: ConformalExplainer, rows: pd.DataFrame) -> dict[str, float]:
     """Our sample under the peers' test, which shows what is left for the stopping rule to gain."""
-    sample, found = GrowingSample(), dict[str, float]()
-    session, rank = sample.start(explainer.game_, rows), conformal_rank(len(rows), CONFIDENCE)
-    for pairs in sample.sizes(explainer.game_):
-        similarity = cosine(session.advance(np.arange(len(rows)))[0], truth)
-        for threshold in THRESHOLDS:
-            if np.sum(similarity >= threshold) >= rank:
-                found.setdefault(f"one budget at {threshold}: calls", 2 * pairs + 1)
-        if len(found) == len(THRESHOLDS):
-            break
+    trace = Engine(explainer.game_, trust_reference=True).trace(rows)
+    rank = conformal_rank(len(rows), CONFIDENCE)
+    found = {}
+    for threshold in THRESHOLDS:
+        passes = np.sum(trace.similarities >= threshold, axis=0) >= rank
+        if passes.any():
+            found[f"one budget at {threshold}: calls"] = trace.calls[0, passes.argmax()]
     return found
 
 
@@ -144,7 +151,9 @@ class Peers:
     """The peers on one case's calibration rows. Every estimate is kept in the cache."""
 
     def __init__(self, case: str, predict: Predict, rows: np.ndarray, truth: np.ndarray) -> None:
-        self.predict, self.rows, self.truth = predict, rows, truth
+        self.predict = predict
+        self.rows = rows
+        self.truth = truth
         self.path = cache_folder() / f"peers-{case}-shapiq{shapiq.__version__}"
         self.known = pickle.loads(self.path.read_bytes()) if self.path.exists() else {}
         self.latest = {peer: np.zeros(len(rows)) for peer in PEERS}

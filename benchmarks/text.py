@@ -6,24 +6,26 @@ Run `python -m benchmarks.text`, with the extra `text` and the downloaded senten
 
 import hashlib
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 import torch
 
 from cpshap import datasets
-from cpshap.approximators.growing import GrowingSample
 from cpshap.coalitions import Game, batches
+from cpshap.engine import Engine
 from cpshap.experiment import one_thread, record
 from cpshap.experiment.jobs import cache_folder
 from cpshap.files import atomic_write
 from cpshap.progress import progress_bar
 from cpshap.reference import Reference
-from cpshap.similarity import cosine, measure
-from cpshap.stopping import sample_doubt
+from cpshap.similarity import cosine
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 MODEL = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 # By length. A word more doubles the cost of exact values, so there are few long sentences.
@@ -37,7 +39,7 @@ TOKENS_A_BATCH = 1024
 
 
 @cache
-def _network() -> tuple[Any, Any]:
+def _network() -> tuple["PreTrainedTokenizerBase", "PreTrainedModel"]:
     from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
     network = AutoModelForSequenceClassification.from_pretrained(MODEL, use_kernels=False).eval()
@@ -51,7 +53,8 @@ def distilbert(texts: list[str]) -> np.ndarray:
     """The probability of a positive review. Texts are batched by length, so none is padded."""
     tokenizer, network = _network()
     tokens = tokenizer(texts).input_ids
-    lengths, positive = np.array([len(some) for some in tokens]), np.empty(len(texts))
+    lengths = np.array([len(some) for some in tokens])
+    positive = np.empty(len(texts))
     for length in np.unique(lengths):
         alike = np.flatnonzero(lengths == length)
         for part in batches(len(alike), TOKENS_A_BATCH // length):
@@ -68,13 +71,16 @@ class WordGame(Game):
     """
 
     def __init__(self, model: Callable[[list[str]], np.ndarray], n_words: int) -> None:
-        self.model, self.n_features = model, n_words
-        self.calls, self.seconds = 0, 0.0  # Those asked for, and those spent here.
+        self.model = model
+        self.n_features = n_words
+        self.calls = 0  # Those asked for, whether or not the cache had them.
+        self.seconds = 0.0  # Those spent in this game.
         self.folder = cache_folder() / "text"
         self.folder.mkdir(parents=True, exist_ok=True)
 
     def __call__(self, items: np.ndarray, coalitions: np.ndarray) -> np.ndarray:
-        entered, bits = time.process_time(), 1 << np.arange(self.n_features)
+        entered = time.process_time()
+        bits = 1 << np.arange(self.n_features)
         codes = np.broadcast_to(coalitions @ bits, (len(items), coalitions.shape[-2]))
         memos = [self._memo(words) for words in items]
         new = [
@@ -107,7 +113,7 @@ class WordGame(Game):
         return np.load(path) if path.exists() else np.append(np.full(2 ** len(words), np.nan), 0)
 
 
-def _digest(words: Any) -> str:
+def _digest(words: Iterable[str]) -> str:
     return hashlib.sha256(" ".join(words).encode()).hexdigest()[:20]
 
 
@@ -125,29 +131,32 @@ def leave_one_out(game: Game, items: np.ndarray) -> np.ndarray:
 
 
 def trace(items: np.ndarray) -> pd.DataFrame:
-    """A line for each of these equally long sentences and each step, with the costs so far."""
-    game, sample = WordGame(distilbert, items.shape[1]), GrowingSample()
-    truth, everyone, lines = Reference(game)(items), np.arange(len(items)), []
-    about = {
-        "sentence": everyone,
-        "words": game.n_features,
-        "reference_calls": game.calls // len(items),
-        "seconds_a_call": game.seconds_a_call(items),
-        "leave_one_out": cosine(leave_one_out(game, items), truth),
-    }
-    game.calls, game.seconds, started = 0, 0.0, time.process_time()
-    session = sample.start(game, items)
-    for step in range(sample.n_steps(game)):
-        values, errors = session.advance(everyone)
-        found = {
-            "step": step,
-            "doubt": sample_doubt(values, errors, measure("cosine")),
-            "similarity": cosine(values, truth),
-            "calls": game.calls // len(items),
-            "own_seconds": (time.process_time() - started - game.seconds) / len(items),
+    """A line for each of these equally long sentences and each step, with the calls so far."""
+    game = WordGame(distilbert, items.shape[1])
+    engine = Engine(game)
+    reference = engine.reference(items)
+    sentences = pd.DataFrame(
+        {
+            "words": game.n_features,
+            "reference_calls": game.calls // len(items),
+            "seconds_a_call": game.seconds_a_call(items),
+            "leave_one_out": cosine(leave_one_out(game, items), reference.values),
         }
-        lines.append(pd.DataFrame(about | found))
-    return pd.concat(lines)
+    )
+    started = time.process_time() - game.seconds
+    steps = engine.trace(items, reference)
+    sentences["own_seconds"] = (time.process_time() - game.seconds - started) / len(items)
+    sentence, step = np.indices(steps.doubts.shape).reshape(2, -1)
+    lines = pd.DataFrame(
+        {
+            "sentence": sentence,
+            "step": step,
+            "doubt": steps.doubts.ravel(),
+            "similarity": steps.similarities.ravel(),
+            "calls": steps.calls.ravel(),
+        }
+    )
+    return lines.join(sentences, on="sentence")
 
 
 def example(sentence: str) -> pd.DataFrame:
@@ -169,7 +178,7 @@ def main() -> None:
         traces = [trace(items) for items in progress_bar(True, "Sentences", iterable=groups)]
         examples = [example(text).assign(example=i) for i, text in enumerate(OWN_EXAMPLES)]
     steps = pd.concat(one.assign(sentence=one.sentence + firsts[i]) for i, one in enumerate(traces))
-    by_sentence = ["words", "reference_calls", "seconds_a_call", "leave_one_out"]
+    by_sentence = ["words", "reference_calls", "seconds_a_call", "leave_one_out", "own_seconds"]
     sentences = steps.groupby("sentence")[by_sentence].first().reset_index()
     record.save("text_sentences", sentences.assign(hardware=record.machine()["processor"]))
     record.save("text_steps", steps.drop(columns=by_sentence).sort_values(["sentence", "step"]))

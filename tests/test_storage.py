@@ -216,14 +216,14 @@ def edit_parts(path, change):
 
 
 def results_after_loading(path, model):
-    return ConformalExplainer.load(path, model, rows=X[:120]).explain(X[180:], 0.99).to_frame()
+    return ConformalExplainer.load(path, model, rows=X[:120]).explain(X[180:], 0.999).to_frame()
 
 
 @pytest.mark.parametrize("method", ["best", "knn", "exp_prob", "adaptive"])
 def test_no_default_of_the_code_changes_a_loaded_explainer(explainer, method, saved, monkeypatch):
     original = explainer.with_method(method)
     original.save(saved)
-    before = original.explain(X[180:], 0.99).to_frame()
+    before = original.explain(X[180:], 0.999).to_frame()
     for place in parts.PARTS.values():
         constructor = resolve_name(f"cpshap.{place}").__init__
         defaults = constructor.__defaults__ or ()
@@ -244,7 +244,7 @@ def test_no_default_of_the_code_changes_a_loaded_explainer(explainer, method, sa
 
 def test_fields_are_read_by_name(explainer, saved):
     edit_parts(saved, lambda part: part.update(fields=dict(reversed(part["fields"].items()))))
-    expected = explainer.explain(X[180:], 0.99).to_frame()
+    expected = explainer.explain(X[180:], 0.999).to_frame()
     assert results_after_loading(saved, explainer.model).equals(expected)
 
 
@@ -289,7 +289,7 @@ def test_a_version_2_file_outlives_its_steps(case, new_sample):
         assert after.exact.all()
     else:
         assert after.to_frame().equals(before.to_frame())
-    strict = loaded.explain(rows, 0.995, groups=rows.member)
+    strict = loaded.explain(rows, 0.9999, groups=rows.member)
     assert (strict.recomputed | (strict.calls == before.calls)).all() and strict.recomputed.any()
 
 

@@ -9,7 +9,9 @@ import numpy as np
 from cpshap.coalitions import Game, Items, batches, take, with_complements
 
 RANDOM_STREAM = 4  # Other parts draw from other streams of the same seed.
-COALITION_CELLS = 2**24  # At once, however large the background.
+# Cells of coalitions in memory at once: the first bounds the passes, the second the stand-ins.
+CELLS_OF_PASSES = 2**24
+COALITION_CELLS = 2**24
 WORTHS_AT_ONCE = 2**20
 ONE_PASS_ERROR = 1.5  # One pass shows no spread. Its error is guessed as this x |value| / sqrt(B).
 
@@ -35,7 +37,7 @@ class OrderSample:
         some = take(self.items, which)
         new_passes = range(self.n_passes[which[0]], n_passes)
         cells_a_pass = 2 * self.game.n_stand_ins * self.game.n_features**2
-        for part in batches(len(new_passes), COALITION_CELLS // cells_a_pass):
+        for part in batches(len(new_passes), CELLS_OF_PASSES // cells_a_pass):
             by_pass = _values_by_pass(self.game, some, self.seed, new_passes[part])
             self.sums[which] += by_pass.sum(axis=1)
             self.sums_of_squares[which] += (by_pass**2).sum(axis=1)
