@@ -66,7 +66,9 @@ def _ratios(data: Dataset, seed: int, kind: str) -> dict[tuple[str, float], floa
 
     def calls(sample: GrowingSample, prior: np.ndarray | None) -> np.ndarray:
         session = sample.start(best.game_, rows, prior)
-        doubts, similarities, costs = [], [], []
+        doubts = []
+        similarities = []
+        costs = []
         for _ in range(session.n_steps):
             values, errors = session.advance(counted.everyone)
             doubts.append(sample_doubt(values, errors, measure("cosine")))

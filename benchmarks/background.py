@@ -30,7 +30,9 @@ MODELS: dict[str, Callable[[], Any]] = {
     "forest": partial(RandomForestClassifier, 50, max_depth=10, random_state=0),
     "network": partial(MLPClassifier, (32, 16), early_stopping=True, random_state=0),
 }
-FIT_ROWS, TEST_ROWS, REAL_ROWS = 1500, 40, 100
+FIT_ROWS = 1500
+TEST_ROWS = 40
+REAL_ROWS = 100
 GOAL = 0.999
 
 
@@ -96,9 +98,12 @@ def background() -> Iterator[Figure]:
     """Time and calls to a mean cosine of 0.999 over 100 rows, on a grid of ratio √2."""
     for name in ("churn", "bank32nh", "heloc"):
         splits, model = prepare(name)
-        rows, real, d = splits.test[:8], splits.train[:REAL_ROWS], splits.test.shape[1]
+        rows = splits.test[:8]
+        real = splits.train[:REAL_ROWS]
+        d = splits.test.shape[1]
         game = masking_game(model, splits.train, background=real)
-        truth, predict = Reference(game, 99, 400 * d)(rows), model.get_booster().inplace_predict
+        truth = Reference(game, 99, 400 * d)(rows)
+        predict = model.get_booster().inplace_predict
         peer = shap.KernelExplainer(predict, real.to_numpy())
         np.random.seed(0)  # noqa: NPY002 (shap draws from the global state)
         by_shap = partial(peer.shap_values, rows.to_numpy(), l1_reg=False, silent=True)

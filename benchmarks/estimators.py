@@ -27,7 +27,8 @@ def game() -> Iterator[Figure]:
     """Masked evaluations a second. The peer is not charged for building its masked copies."""
     for name in DATASETS:
         splits, model = prepare(name)
-        compiled, rows = masking_game(model, splits.train, 0.0), splits.test[:100]
+        compiled = masking_game(model, splits.train, 0.0)
+        rows = splits.test[:100]
         kept = with_complements(draw(rows.shape[1], COALITIONS // 2, np.random.default_rng(0)))
         copies = (rows.to_numpy(np.float32)[:, None] * kept).reshape(-1, rows.shape[1])
         with one_thread():
@@ -44,7 +45,8 @@ def reference() -> Iterator[Figure]:
     for name in DATASETS:
         splits, model = prepare(name)
         compiled = masking_game(model, splits.train, 0.0)
-        rows, few = splits.test[:OUR_ROWS], splits.test[:PEER_ROWS]
+        rows = splits.test[:OUR_ROWS]
+        few = splits.test[:PEER_ROWS]
         truth = Reference(compiled, SEEDS, 64 * COALITIONS)(few)
         tree_shap = shap.TreeExplainer(model, 0 * few[:1], feature_perturbation="interventional")
         with one_thread():
@@ -65,7 +67,8 @@ def reference() -> Iterator[Figure]:
 def boosters() -> Iterator[Figure]:
     """The compiled game over each library's own prediction of the masked copies, on Bank32nh."""
     splits = prepare("bank32nh")[0]
-    train, rows = splits.train.to_numpy(), splits.test[:25]
+    train = splits.train.to_numpy()
+    rows = splits.test[:25]
     kept = with_complements(draw(rows.shape[1], COALITIONS // 2, np.random.default_rng(0)))
     copies = (rows.to_numpy()[:, None] * kept).reshape(-1, rows.shape[1])
     for model in (

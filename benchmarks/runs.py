@@ -33,7 +33,8 @@ def experiment() -> Iterator[Figure]:
         cold[jobs].append(seconds)
         get_reusable_executor(reuse=True).shutdown()  # Every run pays for starting its workers.
     pd.testing.assert_frame_equal(tables[1], tables[2], check_exact=True)
-    one, two = np.mean(cold[1]), np.mean(cold[2])
+    one = np.mean(cold[1])
+    two = np.mean(cold[2])
     yield Figure("all three", "seconds with one job", one)
     yield Figure("all three", "two jobs over one", one / two, ">= 1.7")
     yield Figure(

@@ -40,7 +40,8 @@ def write(app: Sphinx, error: Exception | None) -> None:
     """Add all but the PDF to the site, straight from the sources, so with nobody's answers."""
     if error:
         return
-    root, site = Path(app.srcdir), Path(app.outdir)
+    root = Path(app.srcdir)
+    site = Path(app.outdir)
     for name, solutions in (("handouts", False), ("notebooks", True)):
         generated = notebooks.generate(root, solutions=solutions)
         with zipfile.ZipFile(site / f"{name}.zip", "w", zipfile.ZIP_DEFLATED) as archive:

@@ -21,7 +21,8 @@ _READER_CONFIG = Path(__file__).with_name("jupyter")
 
 def pair(script: Path) -> None:
     """Sync a script with its notebook: the one that was edited last wins."""
-    content, before = script.read_bytes(), script.stat()
+    content = script.read_bytes()
+    before = script.stat()
     if status := jupytext(["--sync", "--quiet", str(script)]):
         raise SystemExit(status)
     if script.read_bytes() == content:

@@ -69,7 +69,8 @@ def imported_names(code: str) -> set[str]:
                 origins[one.asname or top] = one.name if one.asname else top
 
     def used(node: ast.AST) -> Iterable[str]:
-        root, attributes = node, ""
+        root = node
+        attributes = ""
         while isinstance(root, ast.Attribute):
             root, attributes = root.value, f".{root.attr}{attributes}"
         if not isinstance(root, ast.Name):

@@ -46,7 +46,8 @@ def generate(
 
     `is_installed` says that they will be opened where `cpshap` is, and need no word on installing.
     """
-    names, numbers = contents.label_names(root), contents.chapter_numbers(root)
+    names = contents.label_names(root)
+    numbers = contents.chapter_numbers(root)
     works = bibliography.works(root / "book" / "references.bib")
     glossary = root / "book" / "glossary.md"
     definitions = glossary.read_text(encoding="utf-8") if glossary.exists() else ""

@@ -94,7 +94,8 @@ class PlainMarkdown:
                 while remaining and (option := _OPTION.match(remaining[0])):
                     options[option[1]] = option[2]
                     remaining.pop(0)
-                kind, title = self.names.get(options.get("label", ""), fence[2]), fence[3]
+                kind = self.names.get(options.get("label", ""), fence[2])
+                title = fence[3]
                 if kind in ("admonition", "dropdown"):
                     kind, title = title, ""
                 heading = kind[:1].upper() + kind[1:] + (f" ({title})" if title else "")

@@ -87,7 +87,8 @@ class Engine:
 
     def forecast(self, items: Items) -> Forecast:
         """The predicted similarity of each item's first step, before any calibration."""
-        order, parts = [], []
+        order = []
+        parts = []
         for positions, batch in self._batches(items):
             [(rated, _)] = self.walk(batch, stops=nobody, most_steps=1)
             order.append(positions)

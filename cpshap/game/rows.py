@@ -77,7 +77,8 @@ class RowsGame(Game):
         if not self.has_choice or not len(which):
             return question(self.games[0], self.rows_at(which), slice(None))
         chosen = self.chosen[which]
-        order, answers = [], []
+        order = []
+        answers = []
         for index in np.unique(chosen):
             places = np.flatnonzero(chosen == index)
             order.append(places)
