@@ -1,7 +1,7 @@
-"""What each setting of the growing sample is worth: the calls for one promise, with it changed."""
+"""What each setting of the growing sample is worth: the calls and the error, with it changed."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -11,15 +11,18 @@ from benchmarks.black_boxes import CASES, THRESHOLDS, hidden_model
 from benchmarks.measuring import Figure
 from cpshap import ConformalExplainer, datasets
 from cpshap.approximators.growing import GrowingSample
+from cpshap.approximators.steps import Approximator, Session
 from cpshap.batch import Batch
+from cpshap.coalitions import Game, Items
 from cpshap.datasets import Dataset
+from cpshap.engine import Engine
 from cpshap.experiment import CONFIDENCE
 from cpshap.experiment.jobs import run_tasks
 from cpshap.reference import Reference
-from cpshap.similarity import cosine, measure
-from cpshap.stopping import StoppingRule, sample_doubt
+from cpshap.similarity import to_angle
+from cpshap.stopping import StoppingRule
 
-# Each turns a part off or, if the sample cannot do without it, halves or doubles it.
+# Each turns a part off or, if the sample cannot do without it, gives it a far other value.
 CHANGES = {
     "first_pairs": 32,
     "last_pairs": 256,
@@ -44,51 +47,61 @@ TRUE_COALITIONS = 2**15
 
 
 def ablation() -> Iterator[Figure]:
-    """Calls a row with one setting changed, over the calls with the default settings."""
+    """Calls for a promise, and errors, with one setting changed, over those of the defaults."""
     runs = []
     for name, kind in CASES:
         tasks = [(datasets.load(name), seed, {"kind": kind}) for seed in SEEDS]
         runs += run_tasks(_ratios, tasks, jobs=1, progress=False)
-    for (setting, threshold), ratios in pd.DataFrame(runs).items():
-        label = f"{setting}={CHANGES[setting]:g} at {threshold}"
+    for (setting, figure), ratios in pd.DataFrame(runs).items():
+        label = f"{setting}={CHANGES[setting]:g}: {figure}"
         yield Figure("geometric mean", label, gmean(ratios))
         yield Figure("largest", label, ratios.max())
 
 
-def _ratios(data: Dataset, seed: int, kind: str) -> dict[tuple[str, float], float]:
+def _ratios(data: Dataset, seed: int, kind: str) -> dict[tuple[str, str], float]:
     splits, predict = hidden_model(data, seed, kind)
     rows = splits.calibration[ROWS]
     best = ConformalExplainer(predict, baseline=0.0, steps=False, random_state=seed, progress=False)
     best.fit(splits.train[:1000]).calibrate(splits.calibration[:19])
-    true_values = Reference(best.game_, seed + 1, TRUE_COALITIONS)(rows)
+    fast_values = best.explain(rows).values
+    engine = Engine(best.game_, seed=seed + 1, reference_coalitions=TRUE_COALITIONS)
+    true_values = engine.reference(rows)
     counted = Batch(best.game_, rows)
     Reference(counted, seed)(counted.everyone)
 
-    def calls(sample: GrowingSample, prior: np.ndarray | None) -> np.ndarray:
-        session = sample.start(best.game_, rows, prior)
-        doubts = []
-        similarities = []
-        costs = []
-        for _ in range(session.n_steps):
-            values, errors = session.advance(counted.everyone)
-            doubts.append(sample_doubt(values, errors, measure("cosine")))
-            similarities.append(cosine(values, true_values))
-            costs.append(session.calls)
-        costs.append(session.calls + counted.calls)
-        return _mean_calls(*map(np.column_stack, (doubts, similarities, costs)))
+    def figures(sample: Approximator) -> pd.Series:
+        trace = replace(engine, approximator=sample).trace(rows, true_values)
+        costs = np.column_stack([trace.calls, trace.calls[:, -1] + counted.calls])
+        calls = _mean_calls(trace.doubts, trace.similarities, costs)
+        labels = [f"calls at {threshold}" for threshold in THRESHOLDS]
+        angles = to_angle(trace.similarities).mean(axis=0)
+        return pd.Series([*calls, angles[0], angles[-1]], [*labels, "first error", "last error"])
 
     default = GrowingSample(seed=seed)
-    usual = calls(default, prior=None)
+    usual = figures(default)
     found = {}
     for setting, value in CHANGES.items():
         changed = replace(default, **{setting: value})
         if setting == "trust":  # It acts only where there are fast values.
-            fast_values = best.explain(rows).values
-            ratios = calls(changed, fast_values) / calls(default, fast_values)
+            ratios = figures(Helped(changed, fast_values)) / figures(Helped(default, fast_values))
         else:
-            ratios = calls(changed, prior=None) / usual
-        found |= {(setting, level): ratio for level, ratio in zip(THRESHOLDS, ratios, strict=True)}
+            ratios = figures(changed) / usual
+        found |= {(setting, figure): ratio for figure, ratio in ratios.items()}
     return found
+
+
+@dataclass(frozen=True)
+class Helped:
+    """The growing sample, started from these fast values."""
+
+    sample: GrowingSample
+    fast_values: np.ndarray
+
+    def n_steps(self, game: Game) -> int:
+        return self.sample.n_steps(game)
+
+    def start(self, game: Game, items: Items) -> Session:
+        return self.sample.start(game, items, prior=self.fast_values)
 
 
 def _mean_calls(doubts: np.ndarray, similarities: np.ndarray, costs: np.ndarray) -> np.ndarray:

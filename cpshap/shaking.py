@@ -54,18 +54,23 @@ def plausible_similarity(
 ) -> Range:
     """Where the similarity of `fast` to the true values may lie, given the reference's errors.
 
-    The range holds the measured similarity and the middle half of the shaken ones. For a row
-    without errors, it is the measured similarity alone.
+    The reference's error acts on the measured angle in two ways. It adds a *bias*, since two
+    independent errors add up, and a *spread* around that. So the true angle is at worst the
+    measured one plus the spread, and at best the measured one less both. A row without errors has
+    its measured similarity alone.
     """
     measured = measure(fast, reference)
-    found = Range(measured.copy(), measured.copy())
+    bias = np.zeros(len(measured))
+    spread = np.zeros(len(measured))
+    angle = to_angle(measured)
     rough = np.flatnonzero(errors.any(axis=1))
     if len(rough):
         shaken = shaken_similarities(measure, fast[rough], reference[rough], errors[rough])
-        low, high = np.quantile(shaken, [0.25, 0.75], axis=1, method="nearest")
-        lowest = np.minimum(low, measured[rough])
-        # Shaking adds to the reference's error. Taking that error away could do as much good.
-        mirrored = from_angle(2 * to_angle(measured[rough]) - to_angle(lowest))
-        found.lowest[rough] = lowest
-        found.highest[rough] = np.max([high, mirrored, measured[rough]], axis=0)
-    return found
+        low, middle, high = np.quantile(to_angle(shaken), [0.25, 0.5, 0.75], axis=1)
+        bias[rough] = np.maximum(middle - angle[rough], 0)
+        spread[rough] = np.maximum(high - middle, middle - low)
+    # Going to an angle and back would round a similarity such as 4/5 off its threshold.
+    return Range(
+        lowest=np.where(spread > 0, from_angle(angle + spread), measured),
+        highest=np.where(spread + bias > 0, from_angle(angle - spread - bias), measured),
+    )
