@@ -217,7 +217,8 @@ for name, found in {"fast": result, "delivered": delivered}.items():
     print(f"{name:9}  {below:5.1%} below, {found.calls.mean():5,.0f} calls a row")
 
 # %% [markdown]
-# The promise is that on average at most 5% of the delivered rows are below the threshold.
+# The promise is that on average at most 5% of the delivered rows are below the threshold. So each
+# row's `lower` is now at least the threshold.
 # [Chapter 15](15_trust_or_recompute.py) and [Chapter 16](16_enough_calls.py) prove it.
 #
 # ## Compared with what?
@@ -334,7 +335,7 @@ say(
 #
 # A lender tells each declined applicant the four main reasons. These are the four largest values
 # that *raise* the risk. `similarity="top4"` ranks by size, and would list a point in the
-# applicant's favour. `"positive4"` is 1 only when the set of adverse reasons is the reference's.
+# applicant's favour. `"positive4"` is 1 only when the set of adverse reasons is the true one.
 # We make up a lender with 14 columns.
 
 # %%
@@ -360,34 +361,31 @@ letters = reasons.explain(declined, min_similarity=1, groups=labels)
 print(letters.to_frame()[people.columns].iloc[0].nlargest(4).round(3))
 
 # %% tags=["remove-input"]
+from cpshap.reference import exact_values
 from cpshap.similarity import same_reasons
 
-first = reasons.reference(declined)
-second = shapley_values(
-    lender, declined, background=reasons.background_, random_state=1
-)
+exact = exact_values(reasons.game_, declined)
 fast = reasons.explain(declined, groups=labels)
-wrong = [
-    np.mean(same_reasons(v, first, 4) < 1)
-    for v in (fast.values, letters.values, second)
-]
-pool, shares = people[2000:][decision[2000:] == "declined"], []
-pool_values = reasons.reference(pool)
-for _ in range(10):
-    held, new = np.array_split(rng.permutation(len(pool)), 2)
-    again = reasons.calibrate(pool.iloc[held]).explain(pool.iloc[new], min_similarity=1)
-    shares.append(np.mean(same_reasons(again.values, pool_values[new], 4) < 1))
-by_size = np.take_along_axis(first, np.argsort(-abs(first))[:, :4], axis=1)
+wrong = {
+    name: np.mean(same_reasons(values, exact, 4) < 1)
+    for name, values in {
+        "fast": fast.values,
+        "delivered": letters.values,
+        "settled": reasons.reference(declined),
+    }.items()
+}
+by_size = np.take_along_axis(exact, np.argsort(-abs(exact))[:, :4], axis=1)
 say(
-    f"Of the {len(declined)} declined applicants, `top4` would give {(by_size < 0).any(axis=1).mean():.0%} "
-    f"a favourable item as a reason. The fast values have the wrong set for {wrong[0]:.0%} and the "
-    f"delivered ones for {wrong[1]:.1%}, with {letters.recomputed.mean():.0%} of the rows taking the "
-    "reference. The promise of 5% is an average, and one split can stray well above it: splitting "
-    f"the declined applicants again at random, ten times, gives {min(shares):.1%} to {max(shares):.1%}, with a "
-    f"mean of {np.mean(shares):.1%}.\n\n"
-    "Above 12 columns the reference is itself an estimate: with another seed it names "
-    f"another set for {wrong[2]:.0%}, where the fourth and fifth reasons nearly tie. A larger "
-    "`reference_coalitions` settles more of those."
+    f"We checked the {len(declined)} declined applicants against every coalition. `top4` would give "
+    f"{(by_size < 0).any(axis=1).mean():.0%} of them a favourable item as a reason. The fast values "
+    f"have the wrong set for {wrong['fast']:.0%}, and the delivered ones for "
+    f"{wrong['delivered']:.1%}. The promise of 5% is an average, so one split can land a few points "
+    "to either side.\n\n"
+    "Above 12 columns the reference is itself a sample. Where the fourth and fifth reasons nearly "
+    f"tie it can be wrong too, as the plain `reference` is here for {wrong['settled']:.1%}. So "
+    f"`explain` refines the sample until the set is safe. It recomputed {letters.recomputed.mean():.0%} "
+    f"of the rows, and {letters.exact.mean():.0%} of the rows needed exact values. With more columns, "
+    "those are out of reach, and a tie that cannot be settled is marked in `letters.unsettled`."
 )
 
 # %% [markdown]

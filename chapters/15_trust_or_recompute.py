@@ -313,8 +313,10 @@ show(
 # - The rule uses its allowance. If bad rows are rarer than that, it keeps every row, even one that
 #   the judge expects to be bad. Raise the confidence if that is too lax.
 # - Choose the threshold before you look at the calibration results.
-# - A kept row's interval is the ordinary one, and may reach below $\tau$.
-# - "Bad" is measured against the reference, which is itself an estimate when features are many.
+# - A kept row's `lower` is $\tau$, which is the promise itself. It is higher only when the threshold
+#   is so lax that every row is kept. For the ordinary interval, call `explain` without a threshold.
+# - With many features the reference is itself an estimate.
+#   [The next chapter](16_enough_calls.py#when-the-reference-is-a-sample) allows for its error.
 #
 # ## Summary
 #

@@ -15,10 +15,11 @@
 #
 # :::{admonition} Objectives
 # :class: tip
-# In about 25 minutes, you will:
+# In about 35 minutes, you will:
 # - see why "stop when the values settle" breaks its promise;
 # - calibrate a {term}`stopping rule`, and prove that one test covers all its steps;
-# - count the model calls that it saves.
+# - keep that promise when the reference is itself a sample;
+# - count the model calls that the rule saves.
 # :::
 #
 # ## An estimate settles
@@ -41,13 +42,15 @@ from cpshap.reference import exact_values
 splits, model = prepare("abalone")
 game = masking_game(model, splits.train, baseline=0.0)
 rows = splits.calibration[:400]
-exact, sample = exact_values(game, rows), GrowingSample()
+exact = exact_values(game, rows)
 
 # %%
 from cpshap.similarity import cosine
 
-session, everyone = sample.start(game, rows), np.arange(len(rows))
-steps = [session.advance(everyone) for _ in range(sample.n_steps(game))]
+sample = GrowingSample()
+session = sample.start(game, rows)
+everyone = np.arange(len(rows))
+steps = [session.advance(everyone) for _ in range(session.n_steps)]
 values, errors = np.stack(steps, axis=2)  # Each is shaped (rows, steps, features).
 doubts = np.arctan2(np.linalg.norm(errors, axis=2), np.linalg.norm(values, axis=2))
 similarity = cosine(values, exact[:, None])
@@ -154,8 +157,7 @@ def limit(doubts, similarity):
 # doubt, either. Step zero can be any fast explanation, with a {term}`judge`'s predicted angle as its
 # doubt; with no step after it, we are back at trust or recompute.
 #
-# `StoppingRule` finds the limits for a grid of thresholds at once, and rounds them down to three
-# digits.
+# `StoppingRule` finds the limits for a grid of thresholds at once.
 
 # %%
 from cpshap.report.checks import agree
@@ -202,6 +204,62 @@ result = explainer.explain(splits.test[:300], min_similarity=tau)
 print("Least, median and most calls:", np.percentile(result.calls, [0, 50, 100]))
 
 # %% [markdown]
+# `result.lower` now repeats the promise: for a row that stopped it is $\tau$, and for a row with
+# exact values it is 1.
+#
+# ## When the reference is a sample
+#
+# The proof leaned on exact values twice: to know each $y_k$, and to say that a recomputed row has
+# similarity 1. Above 12 features the reference is a sample, with an error of its own. That hardly
+# matters at a cosine of 0.95. At 0.999, or for the top five features, the reference itself can be
+# the one that misses.
+#
+# So the reference also reports a {term}`standard error` for each value. To see what those errors
+# could do, we *shake* the values: we add random errors of those sizes, 48 times, and measure the
+# similarity each time. This works for any measure, and `explain` uses it in three ways.
+#
+# 1. **A calibration row's error counts against it.** Its $y_k$ is lowered by the spread of the
+#    shaken similarities, from their median to a quartile.
+# 2. **A recomputed row's reference is refined.** Its sample doubles until every shake, at one and a
+#    half times the errors, stays within $\tau$. Once a sample would cost over half as much as
+#    exact values, the row gets those.
+# 3. **A near tie is reported.** If the fifth and sixth values are almost equal, no sample may settle
+#    which is larger. At a cap of about two million calls the row is marked `unsettled`, and its
+#    `lower` is the least similarity among the shakes.
+#
+# Standard errors are estimates, so this is a precaution and no theorem. We therefore check it against
+# every coalition, on the first 14 and 20 columns of Heloc, with one baseline row and with a
+# background. Each line of the table is the mean over those four games, both methods and four
+# resplits. "Outside" is the share of rows whose true similarity is outside `lower` to `upper`, which
+# should be at most 5%. The figures are recorded, by `python -m benchmarks --only promise`.
+
+# %% tags=["hide-input"]
+from cpshap.experiment import record
+
+checked = record.recorded("benchmark_promise")
+names = checked.measure.str.extract(r"(?P<method>\w+), (?P<asked>.+): (?P<figure>.+)")
+checked = checked.join(names).query("not asked.str.endswith('interval')")
+means = checked.pivot_table("value", "asked", "figure", sort=False)
+headers = {
+    "outside": "Outside (%)",
+    "recomputed": "Recomputed (%)",
+    "unsettled": "Unsettled (%)",
+}
+shares = 100 * means[list(headers)].rename(columns=headers)
+table(shares.rename_axis(index="Promise", columns=None), 1)
+worst = checked.query("figure == 'outside'").value.max()
+slips = checked.query("figure == 'outside and recomputed'").value.mean()
+say(
+    f"The largest share outside, for any one game and method, is {worst:.1%}. Four resplits leave "
+    "about a point of noise in such a share. Rows that were recomputed and still fell outside make "
+    f"up {slips:.2%} of all rows."
+)
+
+# %% [markdown]
+# A strict promise sends most rows to the reference, partly because the calibration rows' own
+# reference is too rough to show that a step was that good. `calibrate(X, min_similarity=0.999)`
+# refines theirs too.
+#
 # ## Against the best single budget
 #
 # The peers are `shap`'s KernelExplainer and three estimators of `shapiq` 1.8
@@ -212,8 +270,6 @@ print("Least, median and most calls:", np.percentile(result.calls, [0, 50, 100])
 # recorded, by `python -m benchmarks --only calls`.
 
 # %% tags=["hide-input"]
-from cpshap.experiment import record
-
 recorded = record.recorded("benchmark_calls").query("dataset != 'geometric mean'")
 figures = recorded.pivot_table("value", "dataset", "measure", sort=False)
 marks = {
@@ -273,6 +329,132 @@ say(
     "reference values. The third column is the median number of rows that repays this, if the peer "
     "is told its budget for nothing. Finding that budget would take the same calibration rows."
 )
+
+# %% [markdown]
+# ## Inside the growing sample
+#
+# The promise does not depend on this section, but the cost does. KernelSHAP fits one effect for each
+# feature, and treats every interaction as noise. The growing sample gives each interaction a random
+# size, larger among the features that have mattered so far, and asks which Shapley values are most
+# likely after the calls that it has made. A model of that kind is called a *Gaussian process*.
+#
+# ::::{admonition} The derivation, in the names of `cpshap/approximators/gaussian_process.py`
+# :class: dropdown
+# **Contrasts.** Write a coalition as a vector of `signs`, $z_j=+1$ if feature $j$ is inside it and
+# $-1$ if not. Its `contrast` is $v(S)-v(\bar S)$. Swapping $S$ and $\bar S$ negates both the signs
+# and the contrast, so the contrast is a sum of products of an *odd* number of signs:
+#
+# $$
+# \mathtt{contrast}(z)=\sum_{T\text{ odd}} a_T\prod_{j\in T} z_j .
+# $$ (eq-16-terms)
+#
+# In Shapley's formula, $v(S)$ and $v(\bar S)$ have opposite weights, so the values depend on the
+# contrasts alone. By symmetry, each term is shared equally among its features:
+#
+# $$
+# \phi_j=\sum_{T\ni j} a_T\,/\,|T| .
+# $$ (eq-16-shares)
+#
+# **Before any call.** Take the $a_T$ to be independent and normal, with mean zero. Both
+# {eq}`eq-16-terms` and {eq}`eq-16-shares` are linear in them, so contrasts and values are jointly
+# normal. We need three things: the `covariance` between two contrasts, the `cross` covariance between
+# a contrast and a value, and the variance of a value `before` any call. Each has an additive part and
+# a joint part.
+#
+# **The additive part.** Feature $j$'s own term has the variance $\mathtt{singles}_j$. If there are
+# fast values, we add one more additive term along their direction `prior`, with the variance `trust`.
+# An additive term is its own Shapley value, so its covariance with $\phi_j$ is
+#
+# $$
+# \begin{aligned}
+# \mathtt{additive}_j(z)={}&\mathtt{singles}_j\,z_j\\
+# &+\mathtt{trust}\,(z\cdot\mathtt{prior})\,\mathtt{prior}_j .
+# \end{aligned}
+# $$
+#
+# It adds $\mathtt{additive}(z)\cdot z'$ to the covariance of the contrasts at $z$ and $z'$.
+#
+# **The joint part.** There are too many sets $T$ to list, so we choose variances whose sum has a
+# closed form. Give each feature a rate, and let
+# $\mathtt{agreement}=\sum_j \mathtt{rates}_j\,z_jz'_j$. Because $z_jz'_j=\pm1$,
+#
+# $$
+# e^{\mathtt{agreement}}=\mathtt{height}\prod_j\,(1+\mathtt{slopes}_j\,z_jz'_j),
+# $$
+#
+# where $\mathtt{slopes}_j=\tanh\mathtt{rates}_j$ and $\mathtt{height}=\prod_j\cosh\mathtt{rates}_j$.
+# Multiplying out gives one term for every set $T$, and $\sinh$ keeps the odd ones. So the covariance
+#
+# $$
+# \mathtt{joint}=\sinh(\mathtt{agreement})-\mathtt{agreement}
+# $$
+#
+# gives $a_T$ the variance $\mathtt{height}\prod_{j\in T}\mathtt{slopes}_j$, less $\mathtt{rates}_j$
+# if $T$ is the single feature $j$. All of this part is multiplied by the setting `interaction`.
+#
+# **Its share of the values.** For odd $|T|$, the fraction $1/|T|$ is the mean of $u^{|T|-1}$ over
+# $u$ from $-1$ to $1$. For even $|T|$ that mean is zero. This turns the sum over all the sets that
+# hold $j$ into the mean of one product:
+#
+# $$
+# \begin{aligned}
+# \mathtt{joint\_cross}_j={}&\mathtt{height}\;\mathtt{slopes}_j\,z_j\\
+# &\times\operatorname*{mean}_u\prod_{i\ne j}(1+u\,\mathtt{slopes}_i\,z_i)\\
+# &-\mathtt{rates}_j\,z_j .
+# \end{aligned}
+# $$
+#
+# The code takes that mean from six `NODES`. A value's own variance has $1/|T|^2$ in place of $1/|T|$,
+# so `joint_variance` is the same expression with $uu'$ for $u$, a mean over both, and every sign $+1$.
+#
+# **After the calls.** Let `covariance` be the matrix for the pairs that we have evaluated, with a
+# little `noise` added to its diagonal, and `inverse` its inverse. Conditioning a normal distribution
+# on the contrasts gives
+#
+# $$
+# \begin{aligned}
+# \mathtt{gain}&=\mathtt{inverse}\;\mathtt{cross},\\
+# \mathtt{values}&=\mathtt{gain}^\top\mathtt{contrasts},\\
+# \mathtt{unknown}_j&=\mathtt{before}_j-\mathtt{gain}_j\cdot\mathtt{cross}_j .
+# \end{aligned}
+# $$
+#
+# **The size of the errors.** `unknown` is each value's remaining variance, but only up to a `scale`,
+# since we made up the sizes of the terms. The contrasts tell us that scale. With `precision` the
+# diagonal of `inverse`, predicting each contrast from all the others leaves
+#
+# $$
+# \mathtt{misses}=(\mathtt{inverse}\;\mathtt{contrasts})\,/\,\mathtt{precision} .
+# $$
+#
+# The process expects a miss to have the variance $1/\mathtt{precision}$. So `scale` is the mean of
+# $\mathtt{misses}^2\times\mathtt{precision}$, and a value's variance is
+# $\mathtt{scale}\times\mathtt{unknown}$.
+#
+# **Learning what matters.** The rest is in `pairs.py`. A feature's `importance` is the root of its
+# squared value plus its variance, from the last fit. Its `shares` are its part of the total
+# importance, after a `floor` is added. The `singles` are in proportion to the squared shares, and the
+# `rates` are `order` times the shares.
+#
+# **Probabilities.** The logistic function makes features interact even when their log-odds add up.
+# So `proxy.py` fits single and pairwise effects to the log-odds, and passes them through that
+# function. This proxy costs no calls, so its Shapley values come from a large sample. The process is
+# then fitted to what the proxy misses, and the two sets of values are added. Each row keeps that
+# result or the plain one, by their variances.
+# ::::
+#
+# The sample has many settings, and each has to be paid for in code. We change one at a time, on the
+# eight models above, with two seeds and rows that the benchmark does not use. The table divides each
+# figure by that of the default settings, so above 1 means that the default does better. The first two
+# columns are the calls for a promise of that cosine. The last two are the mean angle to the true
+# values at the first and at the last step. The figures are geometric means, recorded by
+# `python -m benchmarks --only ablation`.
+
+# %% tags=["hide-input"]
+ablation = record.recorded("benchmark_ablation").query("dataset == 'geometric mean'")
+ablation[["Change", "figure"]] = ablation.measure.str.split(": ", expand=True)
+worth = ablation.pivot_table("value", "Change", "figure", sort=False)
+table(worth.rename(columns=str.capitalize).rename_axis(columns=None), 2)
 
 # %% [markdown]
 # ## Limits

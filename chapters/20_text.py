@@ -26,7 +26,8 @@
 #
 # A {term}`coalition` keeps its words, in order, and deletes the others. Its worth is the model's
 # probability that what remains is a good review. `cpshap` needs only that function and the number
-# of players, so each length of sentence is a game of its own.
+# of players. Our made-up sentences will all have nine words. For sentences of any length, a game
+# says how many words each has, in a method `count_features`.
 
 # %%
 import numpy as np
@@ -36,7 +37,8 @@ from cpshap.coalitions import Game
 
 class WordGame(Game):
     def __init__(self, model, n_words):
-        self.model, self.n_features = model, n_words
+        self.model = model
+        self.n_features = n_words
 
     def __call__(self, items, coalitions):
         kept = np.broadcast_to(coalitions, (len(items), *coalitions.shape[-2:]))
@@ -148,35 +150,24 @@ show(
 # ## Stop when a sentence has had enough
 #
 # The growing sample and the {term}`stopping rule` of [Enough calls](16_enough_calls.py) take any
-# game, and need no training. Half of the sentences take every step, to calibrate the rule.
+# game, and need no training. `Engine` runs them. It is the part of `ConformalExplainer` that knows
+# nothing about tables. We calibrate it on half of the sentences, which take every step.
 
 # %%
-from cpshap.approximators.growing import GrowingSample
-from cpshap.similarity import measure
-from cpshap.stopping import StoppingRule, sample_doubt
+from cpshap.engine import Engine
 
-sample, held = GrowingSample(), np.arange(100)
-session = sample.start(game, sentences[held])
-steps = [session.advance(held) for _ in range(sample.n_steps(game))]
-doubts = np.column_stack([sample_doubt(*step, measure("cosine")) for step in steps])
-similarities = np.column_stack([cosine(values, exact[held]) for values, _ in steps])
-rule = StoppingRule.calibrate(doubts, similarities, confidence=0.95)
+engine = Engine(game)
+limits = engine.calibrate(sentences[:100], confidence=0.95)
 
 # %% [markdown]
-# The others take steps only while they are in doubt. Any that never stop get the exact values.
+# The other sentences take steps only while they are in doubt. Any that never stop get the exact
+# values.
 
 # %%
-new, left = sentences[100:], np.arange(100)
-session, values, calls = sample.start(game, new), np.zeros(new.shape), np.zeros(100)
-for pairs in sample.sizes(game):
-    if len(left):
-        values[left], errors = session.advance(left)
-        calls[left] = 2 + 2 * pairs
-        doubt = sample_doubt(values[left], errors, measure("cosine"))
-        left = left[~rule.stops(doubt, 0.99)]
-values[left], calls[left] = exact[100:][left], 2**9
-below = np.mean(cosine(values, exact[100:]) < 0.99)
-print(f"{calls.mean():.0f} calls a sentence, and {below:.0%} below 0.99")
+new = sentences[100:]
+found = engine.explain(new, limits, min_similarity=0.99)
+is_below = cosine(found.values, exact[100:]) < 0.99
+print(f"{found.calls.mean():.0f} calls a sentence, {is_below.mean():.0%} below 0.99")
 
 # %% [markdown]
 # One split of a hundred can land several points from 5%. For DistilBERT, `python -m benchmarks.text`
@@ -194,7 +185,7 @@ doubt, quality = (
 every = 2.0**reviews.words
 most = np.minimum(trace.calls.max(axis=1) + reviews.reference_calls, every)
 cost = np.column_stack([trace.calls, most])
-own = np.column_stack([trace.own_seconds, trace.own_seconds.max(axis=1)])
+own = reviews[["own_seconds"]].to_numpy()
 seconds = own + cost * reviews[["seconds_a_call"]].to_numpy()
 ends = np.column_stack([quality, np.ones(len(reviews))])
 blind = np.where(np.isfinite(doubt), 1 / (1 + np.arange(doubt.shape[1])), np.inf)
@@ -206,8 +197,8 @@ for _ in range(50):
         for tau in (0.95, 0.99):
             stops = np.column_stack([fitted.stops(guess[rest], tau), rest >= 0])
             at = rest, stops.argmax(axis=1)
-            found = cost[at].mean(), seconds[at].mean(), 100 * np.mean(ends[at] < tau)
-            lines.append((f"{name}, {tau}", *found))
+            outcome = cost[at].mean(), seconds[at].mean(), 100 * np.mean(ends[at] < tau)
+            lines.append((f"{name}, {tau}", *outcome))
 means = pd.DataFrame(lines, columns=["Method", "Calls", "Seconds", "Below (%)"])
 means = means.groupby("Method").mean()
 table(means, {"Calls": 0, "Seconds": 2, "Below (%)": 1})
@@ -215,7 +206,7 @@ share = means.Calls["Stopping, 0.99"] / means.Calls["One budget, 0.99"]
 say(
     "These are means for a sentence, and the resplits leave a few tenths of a point of noise in the "
     f"last column. At 0.99, stopping takes {share:.0%} of the calls of one budget. "
-    "Seconds are our own time plus the calls at each sentence's measured rate, about "
+    "Seconds are our own time for all the steps, plus the calls at each sentence's measured rate, about "
     f"{1000 * reviews.seconds_a_call.median():.0f} ms on one core of an {reviews.hardware[0]}. The few "
     "long sentences weigh heavily on the exact values: the median sentence needs "
     f"{every.median():.0f} calls. Calibrating costs the reference values of 200 sentences, about "
@@ -265,8 +256,8 @@ say(
 
 # %% tags=["solution"]
 negations = (new == "not").sum(axis=1)
-is_bad = cosine(values, exact[100:]) < 0.99
 for count in np.unique(negations):
     group = negations == count
-    spent, bad = calls[group].mean(), is_bad[group].sum()
+    spent = found.calls[group].mean()
+    bad = is_below[group].sum()
     print(f"{count}: {spent:.0f} calls, {bad} of {group.sum()} below")

@@ -12,8 +12,9 @@ To learn the paper's method, read these in order:
 5. `explainer.judges` and `difficulty`: predicting that similarity, and how hard it is to predict.
 6. `conformal`: from the prediction to an interval.
 
-Then `stopping` turns an interval into a decision, `game` makes a game of a user's table, and
-`explainer` puts the parts together. `datasets`, `experiment` and `report` serve the book.
+Then `stopping` turns an interval into a decision, and `engine` takes any game through all of that.
+`game` makes a game of a user's table, and `explainer` hands it to the engine. `datasets`,
+`experiment` and `report` serve the book. CONTRIBUTING.md follows a row through the whole module.
 """
 
 import os

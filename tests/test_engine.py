@@ -1,15 +1,15 @@
 """The engine on games that are no tables."""
 
-from dataclasses import dataclass
+import re
 
 import numpy as np
 import pytest
 from oracles import by_definition
 
-from cpshap.approximators.steps import Session, Step
 from cpshap.coalitions import Game
 from cpshap.engine import Engine
 from cpshap.similarity import cosine
+from publishing import ROOT
 
 
 def model(cells):
@@ -77,29 +77,18 @@ def test_delivery_meets_the_steps_that_calibration_met(limits):
     assert np.allclose(cosine(found.values, TRUE[:100, :9])[stopped], trace.similarities[at])
 
 
-class LeaveOneOutSession(Session):
-    def take_step(self, which, index):
-        others = ~np.eye(self.batch.n_features, dtype=bool)
-        values = self.batch.output(which)[:, None] - self.batch(which, others)
-        total = self.batch.output(which) - self.batch.base(which)
-        gap = abs(values.sum(axis=1) - total)
-        return Step(values, errors=np.outer(gap, np.ones(self.batch.n_features)))
-
-
-@dataclass(frozen=True)
-class LeaveOneOut:
-    def n_steps(self, game):
-        return 1
-
-    def start(self, game, items, prior=None, probe=None):
-        return LeaveOneOutSession(game, items, n_steps=1)
-
-
-def test_a_poor_approximator_of_ones_own_keeps_the_promise():
-    engine = Engine(Series(), LeaveOneOut())
-    found = engine.explain(ITEMS[:99], engine.calibrate(ITEMS[:99], 0.9), 0.9)
-    assert np.sum(cosine(found.values, TRUE[:99, :9]) < 0.9) == 9
-    assert 0.2 < found.recomputed.mean() < 0.9
+def test_the_contributing_pages_approximator_and_game_keep_the_promise():
+    page = (ROOT / "CONTRIBUTING.md").read_text(encoding="utf-8")
+    section = page[page.index("## The module") : page.index("## Add a chapter")]
+    names = {}
+    exec("".join(re.findall(r"```python\n(.*?)```", section, re.DOTALL)), names)
+    held = names["items"][:100]
+    found = names["engine"].explain(held, names["limits"], 0.99)
+    true = np.zeros(found.values.shape)
+    for position, item in enumerate(held):
+        true[position, : len(item)] = by_definition(lambda x: np.tanh(x.sum(1) / 3), item[None])
+    assert np.sum(cosine(found.values, true) < 0.99) == 4  # With the new item, 5 of 101.
+    assert 0 < found.recomputed.mean() < 0.9
 
 
 def test_too_few_items_and_a_bad_threshold_cost_no_calls(limits):

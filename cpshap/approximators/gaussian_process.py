@@ -52,9 +52,9 @@ class GaussianProcess:
         noise = np.diag([EFFICIENCY_NOISE] + [kernel.noise] * (len(signs) - 1))
         joint = _sinh(agreement) - agreement
         covariance = additive @ signs.T + kernel.interaction * joint + noise
-        cross = additive + kernel.interaction * _joint_cross(kernel.rates, signs)
+        cross = additive + kernel.interaction * joint_cross(kernel.rates, signs)
         before = kernel.singles + kernel.trust * kernel.prior**2
-        before += kernel.interaction * _joint_variance(kernel.rates)
+        before += kernel.interaction * joint_variance(kernel.rates)
 
         self.inverse = inverses(covariance)
         self.precision = self.inverse.diagonal(axis1=1, axis2=2)
@@ -72,7 +72,7 @@ class GaussianProcess:
         return scale * self.unknown
 
 
-def _joint_cross(rates: np.ndarray, signs: np.ndarray) -> np.ndarray:
+def joint_cross(rates: np.ndarray, signs: np.ndarray) -> np.ndarray:
     """The interactions' covariance between each contrast and each value."""
     rates = rates[:, None]
     slopes = np.tanh(rates)
@@ -86,7 +86,7 @@ def _joint_cross(rates: np.ndarray, signs: np.ndarray) -> np.ndarray:
     return signs * (products @ weights - rates) - products @ (weights * scaled)
 
 
-def _joint_variance(rates: np.ndarray) -> np.ndarray:
+def joint_variance(rates: np.ndarray) -> np.ndarray:
     """The interactions' variance of each value. It is the same integral, taken twice."""
     slopes = np.tanh(rates)
     height = np.cosh(rates).prod(axis=1, keepdims=True)
