@@ -176,6 +176,8 @@ print(f"{found.calls.mean():.0f} calls a sentence, {is_below.mean():.0%} below 0
 # its own steps. As a control, *one budget* stops all sentences at the same calibrated step.
 
 # %% tags=["hide-input"]
+from cpshap.stopping import StoppingRule
+
 trace = record.recorded("text_steps").pivot(index="sentence", columns="step")
 doubt, quality = (
     trace.doubt.fillna(np.inf).to_numpy(),

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from cpshap.conformal import SLACK
 from cpshap.engine import Explanations
 from cpshap.game.cells import as_floats, comparable, holds_numbers
 from cpshap.game.rows import RowsGame
@@ -211,8 +212,8 @@ def result_of(
 
 
 def _decimals(lower: np.ndarray) -> int:
-    """Enough decimals that the lower ends below 1 are not printed as 1."""
-    gap = np.min(1 - lower[lower < 1], initial=1)
+    """Enough decimals that the lower ends below 1 are not printed as 1, slack aside."""
+    gap = np.min(1 - lower[lower < 1 - 2 * SLACK], initial=1)
     return int(np.clip(1 - np.floor(np.log10(gap)), 3, 9))
 
 
