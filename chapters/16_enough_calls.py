@@ -224,8 +224,9 @@ print("Least, median and most calls:", np.percentile(result.calls, [0, 50, 100])
 #    half times the errors, stays within $\tau$. Once a sample would cost over half as much as
 #    exact values, the row gets those.
 # 3. **A near tie is reported.** If the fifth and sixth values are almost equal, no sample may settle
-#    which is larger. At a cap of about two million calls the row is marked `unsettled`, and its
-#    `lower` is the least similarity among the shakes.
+#    which is larger. At a cap on calls, the row is marked `unsettled`, and its
+#    `lower` is the least similarity among the shakes. The cap is about two million calls over a
+#    background, and an eighth of that against one baseline row.
 #
 # Standard errors are estimates, so this is a precaution and no theorem. We therefore check it against
 # every coalition, on the first 14 and 20 columns of Heloc, with one baseline row and with a
@@ -372,7 +373,8 @@ say(
 # \end{aligned}
 # $$
 #
-# It adds $\mathtt{additive}(z)\cdot z'$ to the covariance of the contrasts at $z$ and $z'$.
+# It adds $\mathtt{additive}(z)\cdot z'$ to the covariance of the contrasts at $z$ and $z'$, and
+# $\mathtt{singles}_j+\mathtt{trust}\,\mathtt{prior}_j^2$ to the variance of $\phi_j$.
 #
 # **The joint part.** There are too many sets $T$ to list, so we choose variances whose sum has a
 # closed form. Give each feature a rate, and let
@@ -407,8 +409,9 @@ say(
 # The code takes that mean from six `NODES`. A value's own variance has $1/|T|^2$ in place of $1/|T|$,
 # so `joint_variance` is the same expression with $uu'$ for $u$, a mean over both, and every sign $+1$.
 #
-# **After the calls.** Let `covariance` be the matrix for the pairs that we have evaluated, with a
-# little `noise` added to its diagonal, and `inverse` its inverse. Conditioning a normal distribution
+# **After the calls.** Let `covariance` be the matrix for the pairs that we have evaluated, and
+# `inverse` its inverse. A little `noise` is added to its diagonal, except for the pair of everyone and
+# no one, whose contrast the values must sum to. Conditioning a normal distribution
 # on the contrasts gives
 #
 # $$
@@ -434,13 +437,16 @@ say(
 # **Learning what matters.** The rest is in `pairs.py`. A feature's `importance` is the root of its
 # squared value plus its variance, from the last fit. Its `shares` are its part of the total
 # importance, after a `floor` is added. The `singles` are in proportion to the squared shares, and the
-# `rates` are `order` times the shares.
+# `rates` are `order` times the shares, up to 0.6. A kernel that was shaped on few pairs fits them too
+# well, so `caution` enlarges the early errors. `last_chance` shrinks those of the last step, so that
+# fewer rows go on to the reference.
 #
 # **Probabilities.** The logistic function makes features interact even when their log-odds add up.
 # So `proxy.py` fits single and pairwise effects to the log-odds, and passes them through that
 # function. This proxy costs no calls, so its Shapley values come from a large sample. The process is
 # then fitted to what the proxy misses, and the two sets of values are added. Each row keeps that
-# result or the plain one, by their variances.
+# result unless its variance, which is estimated more harshly, is over three times the plain one's.
+# For such a row the importance, too, is learned from the log-odds.
 # ::::
 #
 # The sample has many settings, and each has to be paid for in code. We change one at a time, on the

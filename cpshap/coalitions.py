@@ -117,6 +117,18 @@ def with_complements(coalitions: np.ndarray) -> np.ndarray:
     return np.concatenate([coalitions, ~coalitions], axis=-2)
 
 
+def pair_sizes(n_features: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The sizes that a pair's smaller coalition can have, with two numbers for each.
+
+    The first is how many sizes of coalition such pairs cover: two, or one at half size. The second
+    is how many such pairs there are, cut off where no sample could use them up.
+    """
+    sizes = np.arange(1, n_features // 2 + 1)
+    sides = np.where(2 * sizes == n_features, 1, 2)
+    coalitions = np.array([min(comb(n_features, size), 2**40) for size in sizes.tolist()])
+    return sizes, sides, coalitions * sides // 2
+
+
 class PairedSample:
     """A growing sample of pairs, each a coalition and its complement, named by the smaller one.
 
@@ -127,18 +139,11 @@ class PairedSample:
     def __init__(self, n_features: int, rng: np.random.Generator) -> None:
         self.n_features = n_features
         self.rng = rng
-        self.sizes = np.arange(1, n_features // 2 + 1)
-        sides = np.where(2 * self.sizes == n_features, 1, 2)
+        self.sizes, sides, self.available = pair_sizes(n_features)
         self.shares = size_probabilities(n_features)[self.sizes - 1] * sides
-        available = [min(comb(n_features, size), 2**40) for size in self.sizes.tolist()]
-        self.available = np.array(available) * sides // 2
         self.counts = np.zeros(len(self.sizes), int)
         self.drawn_sizes = np.zeros(0, int)
         self._listed: dict[int, np.ndarray] = {}
-
-    @property
-    def is_complete(self) -> bool:
-        return bool((self.counts == self.available).all())
 
     @property
     def unseen_shares(self) -> np.ndarray:

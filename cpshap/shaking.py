@@ -55,9 +55,10 @@ def plausible_similarity(
     """Where the similarity of `fast` to the true values may lie, given the reference's errors.
 
     The reference's error acts on the measured angle in two ways. It adds a *bias*, since two
-    independent errors add up, and a *spread* around that. So the true angle is at worst the
-    measured one plus the spread, and at best the measured one less both. A row without errors has
-    its measured similarity alone.
+    independent errors add up, and a *spread* around that. We take the true angle to be at
+    most the measured one plus the spread, and at least the measured one less both. The spread is
+    only a quartile's: calibration averages over many rows, so it needs no bound for each. A row
+    without errors has its measured similarity alone.
     """
     measured = measure(fast, reference)
     bias = np.zeros(len(measured))

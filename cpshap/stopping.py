@@ -23,10 +23,17 @@ THRESHOLDS = np.unique(
 )
 TIE = 1e-6  # Doubts this close, relatively, differ by rounding alone and count as equal.
 SMALLEST_DOUBT = 1e-6
+DOUBT_OVER_ANGLE = 2  # A sample's doubt is cautious: about twice its real error.
+LEAST_SHORTFALL = 0.01  # Taken off a similarity that the paper's regressor predicts.
 # Under a measure that moves in jumps, shakes of many strengths tell the rows apart. A little of the
 # plain angle is added for the rows that no shake changes.
 STRENGTHS = np.geomspace(0.4, 2.5, SHAKES)
 PLAIN_SHARE = 0.05
+
+
+def reaches(similarity: np.ndarray, threshold: float) -> np.ndarray:
+    """Whether it is at least the threshold. Equal rankings can correlate a rounding below 1."""
+    return similarity >= threshold - SLACK
 
 
 def sample_doubt(values: np.ndarray, errors: np.ndarray, measure: Similarity) -> np.ndarray:
@@ -43,7 +50,7 @@ def forecast_doubt(forecast: Forecast) -> np.ndarray:
     if forecast.angular:
         return np.maximum(forecast.centre, 0) + forecast.difficulty
     # The paper's difficulties have no unit, and its regressor may predict a perfect similarity.
-    return 2 * to_angle(np.minimum(forecast.centre, 1) - 0.01)
+    return DOUBT_OVER_ANGLE * to_angle(np.minimum(forecast.centre, 1) - LEAST_SHORTFALL)
 
 
 @dataclass(frozen=True)
@@ -82,14 +89,14 @@ class StoppingRule:
         return stretched_similarity(doubt, self.stretch)
 
 
-def spare_stretch(
+def first_step_stretch(
     doubts: np.ndarray, similarities: np.ndarray, threshold: float, confidence: float
 ) -> float:
-    """What a lax threshold leaves over for a better bound than the threshold itself.
+    """For a lower bound above the threshold, when the threshold is so lax that it rejects no row.
 
-    If fewer rows miss the threshold than the confidence allows, every row stops at its first step.
-    The rest of the allowance then buys a stretch: at the confidence, a row meets the threshold
-    *and* its angle is within so many times its doubt. Otherwise the stretch is infinite.
+    Every row then stops at its first step, and fewer fail than the confidence allows. At the
+    confidence, a row both meets the threshold and has an angle of at most this many times its
+    doubt. For a stricter threshold there is no such bound, and the result is infinite.
     """
     threshold = THRESHOLDS[np.searchsorted(THRESHOLDS, threshold)]
     can_miss = np.isfinite(_scores(doubts, similarities, threshold))
@@ -110,4 +117,4 @@ def _scores(doubts: np.ndarray, similarities: np.ndarray, threshold: float) -> n
     at_the_start = np.full(len(doubts), np.inf)
     lowest_before = np.minimum.accumulate(np.column_stack([at_the_start, doubts[:, :-1]]), axis=1)
     can_stop = doubts < lowest_before
-    return doubts.min(axis=1, where=can_stop & ~(similarities >= threshold), initial=np.inf)
+    return doubts.min(axis=1, where=can_stop & ~reaches(similarities, threshold), initial=np.inf)

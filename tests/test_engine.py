@@ -4,10 +4,12 @@ import re
 
 import numpy as np
 import pytest
-from oracles import by_definition
+from oracles import Blocks, by_definition, numeric_table
 
+from cpshap.approximators.growing import GrowingSample
 from cpshap.coalitions import Game
 from cpshap.engine import Engine
+from cpshap.game import masking_game
 from cpshap.similarity import cosine
 from publishing import ROOT
 
@@ -89,6 +91,17 @@ def test_the_contributing_pages_approximator_and_game_keep_the_promise():
         true[position, : len(item)] = by_definition(lambda x: np.tanh(x.sum(1) / 3), item[None])
     assert np.sum(cosine(found.values, true) < 0.99) == 4  # With the new item, 5 of 101.
     assert 0 < found.recomputed.mean() < 0.9
+
+
+def test_the_steps_never_repeat_the_references_sample():
+    rows = numeric_table(48, 13)[0].to_numpy()
+    game = masking_game(Blocks(13), rows, background=rows[:40])
+    items = game.schema.conform(rows[40:])
+    for seed in range(3):
+        engine = Engine(game, seed=seed, reference_coalitions=2 * 24)  # Two passes, as step two.
+        assert engine.trace(items).similarities.max() < 0.99999
+    with pytest.raises(ValueError, match="repeat the reference's own sample"):
+        Engine(game, GrowingSample(seed=0), seed=1)
 
 
 def test_too_few_items_and_a_bad_threshold_cost_no_calls(limits):

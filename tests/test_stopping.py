@@ -209,6 +209,8 @@ def test_the_steps_are_those_of_their_version(n_stand_ins):
     game, items = play(11, 4, n_stand_ins=n_stand_ins)
     found = run(game, items, prior=items * (np.arange(4) % 2)[:, None])
     np.testing.assert_allclose(found, pinned[f"over {n_stand_ins}"], rtol=1e-3, atol=1e-6)
+    doubts = [sample_doubt(*found[:, :, 0], measure(name)) for name in ("cosine", "distance")]
+    np.testing.assert_allclose(doubts, pinned[f"doubts over {n_stand_ins}"], rtol=1e-3)
 
 
 def test_a_step_pays_only_for_open_items_and_never_twice_for_a_pair():

@@ -202,6 +202,14 @@ def test_a_pickle_of_version_2_still_opens():
     np.testing.assert_allclose(found, expected, 0, 1e-6)
 
 
+def test_a_pickle_of_version_2_that_was_not_fitted_still_opens():
+    loaded = pickle.loads((FIXTURES / "version2-not-fitted.pickle").read_bytes())
+    assert "not fitted" in repr(loaded)
+    loaded.model = attrgetter("f0")
+    loaded.method = "adaptive"
+    assert len(loaded.fit(X[:30]).calibrate(X[30:60]).explain(X[60:62])) == 2
+
+
 def edit_parts(path, change):
     """Call `change` on each stored part in the file's header."""
 

@@ -124,6 +124,23 @@ def test_calibrating_for_a_strict_threshold_lets_more_rows_stop():
     assert shares[1].recomputed.mean() < shares[0].recomputed.mean()
 
 
+@pytest.mark.parametrize("steps", [True, False])
+def test_equal_rankings_count_as_a_spearman_of_1(steps):
+    rows = table(20)
+    options = {"similarity": "spearman", "baseline": 0.0, "steps": steps}
+    explainer = ConformalExplainer(lambda x: x @ np.arange(20), method="adaptive", **options)
+    result = explainer.fit(rows[:30]).calibrate(rows[30:60]).explain(rows[60:70], 1)
+    assert not result.unsettled.any() and result.calls.max() < 5000
+    assert (np.argsort(result.values) == np.argsort(rows[60:70] * np.arange(20))).all()
+
+
+def test_with_a_fixed_reference_the_promise_is_about_that():
+    explainer, rows, _ = calibrated(20, 4, "cosine", reference_coalitions=80)
+    result = explainer.explain(rows, 0.999)
+    assert result.recomputed.any() and not (result.unsettled | result.exact).any()
+    assert failures(result, explainer.reference(rows)).sum() <= 5
+
+
 def test_a_tie_that_the_cap_cannot_settle_is_said():
     def model(cells):
         return np.tanh(cells[:, :10].sum(axis=1) / 3)

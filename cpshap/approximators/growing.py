@@ -18,6 +18,7 @@ FEWEST_FEATURES_FOR_PAIRS = 5  # With fewer, exact values cost hardly more than 
 # The steps end before they cost this share of the exact values.
 SHARE_OF_EXACT_IN_PAIRS = 0.6
 SHARE_OF_EXACT_IN_PASSES = 0.5
+SEED_OFFSET = 1  # From the reference's seed, or the two would share their errors.
 
 
 @dataclass(frozen=True)
@@ -28,9 +29,9 @@ class GrowingSample:
 
     seed: int = 0
     # How the sample grows.
-    first_pairs: int = 8
+    first_pairs: int = 8  # The least that a step adds, if that is from d / 8 to d / 2.
     last_pairs: int = 512  # Or two for each feature, if that is more.
-    last_orders: int = 200  # Over all background rows; two passes are always allowed.
+    last_orders: int = 200  # Over all background rows; or two passes, if that is more.
     growth: float = 1.5
     candidates: int = 16  # Each new pair is the one of so many that is least like the earlier ones.
     # The Gaussian process: see `gaussian_process`.
@@ -41,8 +42,8 @@ class GrowingSample:
     # How it learns which features matter, and how far its errors are believed: see `pairs`.
     floor: float = 0.1  # Added to every feature's importance, as a share of the mean.
     refit_pairs: int = 40  # A sample k times smaller than this is refitted k times, up to 3.
-    caution: float = 64.0  # Errors from m pairs are multiplied by 1 + caution / m,
-    last_chance: float = 0.6  # and at the last step by this, since the reference is dear.
+    caution: float = 64.0  # Errors from m pairs are multiplied by 1 + caution / m.
+    last_chance: float = 0.6  # Multiplies the last step's errors, since the reference comes next.
     # The proxy for a probability: see `proxy`.
     proxy_pairs: int = 2048
     proxy_ridge: float = 0.05
@@ -71,6 +72,10 @@ class GrowingSample:
         """How many steps an item of this game can take."""
         return len(self.sizes(game))
 
+    def shares_orders_with(self, game: Game, reference_seed: int) -> bool:
+        """Whether the steps would repeat the sample of a reference with this seed."""
+        return game.n_stand_ins > 1 and self.seed + SEED_OFFSET == reference_seed
+
     def start(
         self, game: Game, items: Items, prior: np.ndarray | None = None, probe: Probe | None = None
     ) -> Session:
@@ -84,8 +89,7 @@ class OrderSession(Session):
     def __init__(self, settings: GrowingSample, game: Game, items: Items) -> None:
         self.sizes = settings.sizes(game)
         super().__init__(game, items, len(self.sizes))
-        # Another seed than the reference's, or the two would share their errors.
-        self.sample = OrderSample(self.batch, self.batch.everyone, settings.seed + 1)
+        self.sample = OrderSample(self.batch, self.batch.everyone, settings.seed + SEED_OFFSET)
 
     def take_step(self, which: np.ndarray, index: int) -> Step:
         values = self.sample.grow(which, self.sizes[index])

@@ -125,9 +125,9 @@ class PairSession(Session):
     def _learn_kernel(
         self, which: np.ndarray, signs: np.ndarray, targets: np.ndarray
     ) -> tuple[GaussianProcess, np.ndarray]:
-        """The process, and each feature's share of the importance from which it was built.
+        """Fit the targets, and update `importance` for the next fit or the next step.
 
-        Each fit gives a new importance, for the next fit or the next step.
+        Returns the last process, and the shares of importance that its kernel was built from.
         """
         settings = self.settings
         n_pairs, d = signs.shape
@@ -162,13 +162,14 @@ class PairSession(Session):
     ) -> Proxy:
         single_effects, misses = process.fit(odd)
         # How strongly each pair pulls the sum of the single effects towards its own log-odds.
+        # Taking that pull off the observed `odd` is a rough guide, and no true leave-one-out fit.
         leverage = (process.gain * signs).sum(axis=2)
         return fit_proxy(
             signs,
             shares,
             even,
             single_effects,
-            held_out_odd=odd - leverage * misses,
+            odd_without_own_pull=odd - leverage * misses,
             ridge=self.settings.proxy_ridge,
             most_pairs=self.settings.proxy_pairs,
             seed=self.settings.seed,

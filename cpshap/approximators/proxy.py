@@ -26,7 +26,7 @@ RANDOM_STREAM = 6
 
 class Proxy(NamedTuple):
     contrasts: np.ndarray  # (items, pairs): the proxy's, on the paid pairs.
-    held_out_contrasts: np.ndarray  # The same, each as if its pair had not been fitted.
+    held_out_contrasts: np.ndarray  # The same, each with its own pair's influence taken out.
     values: np.ndarray  # (items, features): its Shapley values.
     variance: np.ndarray  # Of those, which come from a sample too.
 
@@ -36,7 +36,7 @@ def fit_proxy(
     shares: np.ndarray,
     even: np.ndarray,
     single_effects: np.ndarray,
-    held_out_odd: np.ndarray,
+    odd_without_own_pull: np.ndarray,
     *,
     ridge: float,
     most_pairs: int,
@@ -68,7 +68,7 @@ def fit_proxy(
 
     return Proxy(
         contrasts=_contrast(fitted_even, times(signs, single_effects)),
-        held_out_contrasts=_contrast(held_out_even, held_out_odd),
+        held_out_contrasts=_contrast(held_out_even, odd_without_own_pull),
         values=values,
         variance=np.zeros_like(variance) if has_every_pair else variance,
     )

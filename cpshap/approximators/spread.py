@@ -1,11 +1,10 @@
 """Choosing pairs of coalitions that are unlike each other, so that each one says something new."""
 
 from functools import lru_cache
-from math import comb
 
 import numpy as np
 
-from cpshap.coalitions import of_sizes
+from cpshap.coalitions import of_sizes, pair_sizes
 
 RANDOM_STREAM = 5
 
@@ -21,9 +20,7 @@ def spread_pairs(given: np.ndarray, count: int, candidates: int, seed: int) -> n
 @lru_cache(maxsize=32)
 def _spread_pairs(given: bytes, d: int, count: int, candidates: int, seed: int) -> np.ndarray:
     rng = np.random.default_rng([seed, RANDOM_STREAM])
-    sizes = np.arange(1, d // 2 + 1)  # Of a pair's smaller coalition.
-    sides = np.where(2 * sizes == d, 1, 2)
-    unused = np.array([min(comb(d, size), 2**40) for size in sizes.tolist()]) * sides // 2
+    sizes, sides, unused = pair_sizes(d)
     # Each size is due again after a fixed wait, so the sizes keep their proportions at every step.
     waits = np.sqrt(sizes * (d - sizes)) / sides
     due = rng.random(len(sizes)) * waits

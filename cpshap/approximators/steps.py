@@ -14,7 +14,7 @@ class Step(NamedTuple):
     values: np.ndarray
     """The Shapley values so far."""
     errors: np.ndarray
-    """Their standard errors. They may be rough: only the cost depends on them."""
+    """Their standard errors, which must be finite. The guarantee holds however rough they are."""
 
 
 class Probe(NamedTuple):

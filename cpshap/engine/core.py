@@ -15,10 +15,11 @@ from cpshap.conformal import SLACK, Forecast, conformal_rank
 from cpshap.engine.evidence import Notes, items_to_trace
 from cpshap.engine.explanations import Explanations, Quality
 from cpshap.engine.limits import Limits, Trace, one_sided
-from cpshap.engine.walk import RatedValues, StepZero, nobody, walk
+from cpshap.engine.walk import RatedValues, StepZero, never, walk
 from cpshap.reference import Precision, Reference, ReferenceValues
 from cpshap.shaking import shaken_similarities, vouched_similarity
 from cpshap.similarity import Measure
+from cpshap.stopping import reaches
 
 ITEMS_A_BATCH = 2048
 
@@ -29,23 +30,36 @@ class Engine:
 
     Args:
         game: Its items may differ in their number of features.
-        approximator: It gives the steps.
+        approximator: It gives the steps. The default is a `GrowingSample` with this seed.
         measure: The similarity, from `cpshap.similarity.measure`.
         step_zero: A function from a batch to fast values, which come before the approximator's.
-        seed: For the reference.
+        seed: For the reference, and for the default approximator.
         reference_coalitions: As in `ConformalExplainer`.
         precision: When the reference is exact, and when it has settled.
         trust_reference: As in `ConformalExplainer`.
     """
 
     game: Game
-    approximator: Approximator = GrowingSample()
+    approximator: Approximator | None = None
     measure: Measure = field(default_factory=lambda: similarity.measure("cosine"))
     step_zero: StepZero | None = None
     seed: int = 0
     reference_coalitions: int | None = None
     precision: Precision = Precision()
     trust_reference: bool = False
+
+    def __post_init__(self) -> None:
+        steps = self.approximator
+        if isinstance(steps, GrowingSample) and steps.shares_orders_with(self.game, self.seed):
+            raise ValueError(
+                "With these seeds the steps would repeat the reference's own sample, and look "
+                "better than they are. Give the approximator and the engine the same seed."
+            )
+
+    @property
+    def trusts_reference(self) -> bool:
+        """Whether the guarantee is about the reference as it is, and not the true values."""
+        return self.trust_reference or self.reference_coalitions is not None
 
     def calibrate(
         self,
@@ -65,7 +79,7 @@ class Engine:
         is_traced = items_to_trace(len(items), confidence) if steps else np.ones(len(items), bool)
         notes = self._take_notes(items, reference, is_traced, most_steps)
         return Limits.of(
-            notes.evidence(), confidence, wants_steps=steps, trusts_reference=self.trust_reference
+            notes.evidence(), confidence, wants_steps=steps, trusts_reference=self.trusts_reference
         )
 
     def explain(
@@ -90,7 +104,7 @@ class Engine:
         order = []
         parts = []
         for positions, batch in self._batches(items):
-            [(rated, _)] = self.walk(batch, stops=nobody, most_steps=1)
+            [(rated, _)] = self.walk(batch, stops=never, most_steps=1)
             order.append(positions)
             parts.append(rated.forecast)
         return Forecast.join(parts).take(np.argsort(np.concatenate(order)))
@@ -107,7 +121,7 @@ class Engine:
         found = ReferenceValues.zeros(len(items), self._width(items))
         for positions, game in self._by_size(items):
             some = take(items, positions)
-            part = self._reference(game, some, min_similarity, self.trust_reference, progress)
+            part = self._reference(game, some, min_similarity, self.trusts_reference, progress)
             found.values[positions, : game.n_features] = part.values
             found.errors[positions, : game.n_features] = part.errors
             found.is_exact[positions] = part.is_exact
@@ -119,7 +133,8 @@ class Engine:
         stops: Callable[[RatedValues], np.ndarray],
         most_steps: int | None = None,
     ) -> Iterator[tuple[RatedValues, np.ndarray]]:
-        return walk(batch, self.step_zero, self.approximator, self.measure, stops, most_steps)
+        approximator = self.approximator or GrowingSample(seed=self.seed)
+        return walk(batch, self.step_zero, approximator, self.measure, stops, most_steps)
 
     def check_threshold(self, min_similarity: float | None) -> None:
         lowest = self.measure.lowest
@@ -140,40 +155,44 @@ class Engine:
         """Give every item its first step, and the traced items all of theirs."""
         if reference is None:
             reference = self.reference(items)
-        if self.reference_coalitions is not None:  # The guarantee is about that very estimate.
-            reference = reference._replace(errors=np.zeros_like(reference.errors))
         notes = Notes(self.measure, reference, is_traced)
         for positions, batch in self._batches(items):
-            for rated, _ in self.walk(batch, _unless(is_traced[positions]), most_steps):
+            for rated, _ in self.walk(batch, _stop_untraced(is_traced[positions]), most_steps):
                 notes.add(positions[rated.which], rated, calls=batch.calls[rated.which])
         return notes
 
     def _deliver(self, batch: Batch, limits: Limits, threshold: float | None) -> Explanations:
         found = Explanations.zeros(len(batch.everyone), batch.n_features)
-        found.recomputed[:] = True
+        is_pending = np.ones(len(batch.everyone), bool)
         steps = self.walk(batch, lambda rated: limits.stops(rated, threshold), limits.most_steps)
         for rated, has_stopped in steps:
             quality = limits.quality(rated, threshold, self.measure.lowest)
             stopped = rated.which[has_stopped]
             found.values[stopped] = rated.values[has_stopped]
-            found.put_quality(stopped, Quality(*(part[has_stopped] for part in quality)))
-            found.recomputed[stopped] = False
-        if found.recomputed.any():
-            self._recompute(batch, found, threshold, limits.trusts_reference)
+            found.put_quality(stopped, quality.take(has_stopped))
+            is_pending[stopped] = False
+        if is_pending.any():
+            which = np.flatnonzero(is_pending)
+            self._recompute(batch, which, found, threshold, limits.trusts_reference)
         found.base_value[:] = batch.base(batch.everyone)
         found.output[:] = batch.output(batch.everyone)
         found.calls[:] = batch.calls
         return found
 
     def _recompute(
-        self, batch: Batch, found: Explanations, threshold: float | None, is_trusted: bool
+        self,
+        batch: Batch,
+        which: np.ndarray,
+        found: Explanations,
+        threshold: float | None,
+        is_trusted: bool,
     ) -> None:
-        """Fill in the reference for the items that stopped at no step."""
-        which = np.flatnonzero(found.recomputed)
+        """Fill in the reference for these items, which stopped at no step."""
         reference = self._reference(batch, which, threshold, is_trusted)
         found.values[which] = reference.values
+        found.recomputed[which] = True
         found.exact[which] = reference.is_exact
-        found.put_quality(which, Quality(*np.ones((3, len(which)))))
+        found.put_quality(which, Quality.perfect(len(which)))
         if is_trusted or reference.is_exact.all():
             return
         sampled = which[~reference.is_exact]
@@ -181,8 +200,9 @@ class Engine:
         vouched = vouched_similarity(self.measure, values, errors)
         lower = (vouched - SLACK).clip(min=self.measure.lowest)
         if threshold is not None:
-            found.unsettled[sampled] = vouched < threshold
-            lower = np.where(vouched < threshold, lower, np.maximum(lower, threshold))
+            is_settled = reaches(vouched, threshold)
+            found.unsettled[sampled] = ~is_settled
+            lower = np.where(is_settled, np.maximum(lower, threshold), lower)
         predicted = shaken_similarities(self.measure, values, values, errors).mean(axis=1)
         found.put_quality(sampled, one_sided(predicted, lower))
 
@@ -203,7 +223,7 @@ class Engine:
             return reference.with_errors(items, progress)
 
         def is_precise(values: np.ndarray, errors: np.ndarray) -> np.ndarray:
-            return vouched_similarity(self.measure, values, errors) >= threshold
+            return reaches(vouched_similarity(self.measure, values, errors), threshold)
 
         return reference.refine(items, is_precise, progress)
 
@@ -222,5 +242,5 @@ class Engine:
                 yield positions[part], Batch(game, take(items, positions[part]))
 
 
-def _unless(goes_on: np.ndarray) -> Callable[[RatedValues], np.ndarray]:
-    return lambda rated: ~goes_on[rated.which]
+def _stop_untraced(is_traced: np.ndarray) -> Callable[[RatedValues], np.ndarray]:
+    return lambda rated: ~is_traced[rated.which]

@@ -13,6 +13,13 @@ class Quality(NamedTuple):
     lower: np.ndarray
     upper: np.ndarray
 
+    @classmethod
+    def perfect(cls, n_items: int) -> "Quality":
+        return cls(similarity=np.ones(n_items), lower=np.ones(n_items), upper=np.ones(n_items))
+
+    def take(self, which: np.ndarray) -> "Quality":
+        return Quality(self.similarity[which], self.lower[which], self.upper[which])
+
 
 @dataclass(frozen=True)
 class Explanations:

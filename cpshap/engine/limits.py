@@ -10,7 +10,7 @@ from scipy.optimize import isotonic_regression
 from cpshap.conformal import SLACK, Calibration, check_confidence
 from cpshap.engine.explanations import Quality
 from cpshap.engine.walk import RatedValues
-from cpshap.stopping import StoppingRule, spare_stretch, stretched_similarity
+from cpshap.stopping import StoppingRule, first_step_stretch, stretched_similarity
 
 
 @dataclass(frozen=True)
@@ -50,9 +50,9 @@ class Trace:
 class Evidence:
     """What the calibration items showed. It serves any confidence."""
 
-    # Their first step. Of the plausible similarities, this has the farthest from the forecast,
+    # For intervals. Each item has the plausible similarity that is farthest from its forecast.
     first_step: Calibration
-    lowest_similarity: np.ndarray  # and this the lowest.
+    lowest_similarity: np.ndarray  # For thresholds: each item's lowest plausible one at that step.
     trace: Trace | None  # Older files that take no steps lack it.
 
 
@@ -105,10 +105,10 @@ class Limits:
 
     @property
     def most_steps(self) -> int | None:
-        """How many steps an item may take before it gets the reference, if not all of them."""
-        if self.surviving_steps is None and self.rule is None:
-            return 1
-        return self.surviving_steps
+        """How many steps an item may take before it gets the reference. None means no limit."""
+        if self.surviving_steps is not None:
+            return self.surviving_steps
+        return 1 if self.rule is None else None
 
     def stops(self, rated: RatedValues, threshold: float | None) -> np.ndarray:
         """Which of these items may keep this step's values."""
@@ -117,46 +117,49 @@ class Limits:
         if self.rule is not None:
             return self.rule.stops(rated.doubt, threshold)
         assert self.evidence is not None  # Only a file with a rule can lack it.
-        known = Calibration(self.evidence.first_step.forecast, self.evidence.lowest_similarity)
-        return known.accepts(rated.forecast, threshold, self.confidence) & np.isfinite(rated.doubt)
+        # The slack is that of `reaches`.
+        similarities = self.evidence.lowest_similarity + SLACK
+        known = Calibration(self.evidence.first_step.forecast, similarities)
+        return known.accepts(rated.forecast, threshold, self.confidence) & rated.has_forecast
 
-    def quality(self, rated: RatedValues, threshold: float | None, lowest: float) -> Quality:
-        """What is said of these items, if they stop here. `lowest` is the measure's least value."""
+    def quality(self, rated: RatedValues, threshold: float | None, least: float) -> Quality:
+        """What is said of these items, if they stop here. `least` is the measure's minimum."""
         if threshold is None:
-            return self._two_sided(rated, lowest)
+            return self._two_sided(rated, least)
         if self.has_older_intervals:
-            return self._as_in_older_files(rated, lowest)
+            return self._as_in_older_files(rated, least)
         assert self.evidence is not None and self.evidence.trace is not None
         trace = self.evidence.trace
         lower = np.full(len(rated.which), float(threshold))
         if rated.step == 0 and trace.has_enough_items(self.confidence):
-            stretch = spare_stretch(trace.doubts, trace.similarities, threshold, self.confidence)
+            stretch = first_step_stretch(
+                trace.doubts, trace.similarities, threshold, self.confidence
+            )
             lower = np.maximum(lower, stretched_similarity(rated.doubt, stretch))
         # A forecast angle is too kind to a measure that moves in jumps, so the trace checks it.
         predicted = np.minimum(rated.forecast.similarity, trace.mean_similarity(rated.doubt))
-        return one_sided(predicted.clip(min=lowest), lower)
+        return one_sided(predicted.clip(min=least), lower)
 
-    def _two_sided(self, rated: RatedValues, lowest: float) -> Quality:
-        lower, upper = rated.forecast.interval(self.margin, bounds=(lowest, 1.0))
-        is_known = np.isfinite(rated.doubt)
+    def _two_sided(self, rated: RatedValues, least: float) -> Quality:
+        lower, upper = rated.forecast.interval(self.margin, bounds=(least, 1.0))
         return Quality(
-            similarity=rated.forecast.similarity.clip(lowest, 1),
-            lower=np.where(is_known, lower, lowest),
-            upper=np.where(is_known, upper, 1),
+            similarity=rated.forecast.similarity.clip(least, 1),
+            lower=np.where(rated.has_forecast, lower, least),
+            upper=np.where(rated.has_forecast, upper, 1),
         )
 
-    def _as_in_older_files(self, rated: RatedValues, lowest: float) -> Quality:
+    def _as_in_older_files(self, rated: RatedValues, least: float) -> Quality:
         if self.rule is None:
-            return self._two_sided(rated, lowest)
-        lower = self.rule.lower(rated.doubt).clip(min=lowest)
+            return self._two_sided(rated, least)
+        lower = self.rule.lower(rated.doubt).clip(min=least)
         return Quality(rated.forecast.similarity.clip(lower, 1), lower, np.ones(len(lower)))
 
 
 def one_sided(predicted: np.ndarray, lower: np.ndarray) -> Quality:
     """The interval from `lower` to 1, for values that are not exact.
 
-    The prediction is kept inside it, but never reaches 1. So where the promise is a similarity of
-    1, the prediction is below `lower`: it is a mean, and counts the few items that break it.
+    A prediction never reaches 1, since it is a mean that counts the few items that break the
+    promise. So it is below a `lower` of 1. Any other `lower` raises it, if need be.
     """
     predicted = np.where(lower < 1, np.maximum(predicted, lower), predicted)
     return Quality(np.minimum(predicted, 1 - SLACK), lower, upper=np.ones(len(lower)))

@@ -13,9 +13,7 @@ from cpshap.approximators.steps import Approximator, Probe, Session
 from cpshap.batch import Batch
 from cpshap.conformal import Forecast
 from cpshap.similarity import Measure
-from cpshap.stopping import SMALLEST_DOUBT, forecast_doubt, sample_doubt
-
-DOUBT_OVER_ANGLE = 2  # A sample's doubt is cautious: about twice its real error.
+from cpshap.stopping import DOUBT_OVER_ANGLE, SMALLEST_DOUBT, forecast_doubt, sample_doubt
 
 
 @dataclass(frozen=True)
@@ -40,8 +38,13 @@ class RatedValues:
     which: np.ndarray  # The items' positions in the batch.
     values: np.ndarray
     forecast: Forecast
-    doubt: np.ndarray  # Infinite where nothing is known about the values.
+    doubt: np.ndarray
     needs_reference: np.ndarray  # These items leave the loop, whatever the limits say.
+
+    @property
+    def has_forecast(self) -> np.ndarray:
+        """Where the forecast is void, the doubt is infinite, so that no limit stops the item."""
+        return np.isfinite(self.doubt)
 
 
 def walk(
@@ -76,7 +79,7 @@ def walk(
             return
 
 
-def nobody(rated: RatedValues) -> np.ndarray:
+def never(rated: RatedValues) -> np.ndarray:
     """For `stops`: every item takes every step."""
     return np.zeros(len(rated.which), bool)
 
@@ -112,12 +115,13 @@ def _from_session(session: Session, step: int, which: np.ndarray, measure: Measu
 
 
 def _without_values(batch: Batch) -> RatedValues:
+    """The only step of a game so small that every item will get exact values."""
     n_items = len(batch.everyone)
     return RatedValues(
         step=0,
         which=batch.everyone,
         values=np.zeros((n_items, batch.n_features)),
-        forecast=_forecast_from(np.full(n_items, SMALLEST_DOUBT)),  # That of the reference.
+        forecast=_forecast_from(np.full(n_items, SMALLEST_DOUBT)),  # A similarity of 1.
         doubt=np.full(n_items, np.inf),
         needs_reference=np.ones(n_items, bool),
     )

@@ -67,7 +67,7 @@ class ConformalExplainer:
         baseline: In place of a background, the one row, or one number, that stands in for masked
             features, as in the paper. `"mean"` takes each column's mean, or mode if not numeric.
         explainer: A function from rows to their fast values, in place of the method's own. Its
-            values are returned unchanged.
+            values are returned unchanged, unless `min_similarity` finds them doubtful.
         difficulty: A function from a `Case` to one positive number a row. The paper's judge then
             uses it, in place of the method's own judge.
         log_odds: Explain a classifier's log-odds instead of its probability.
@@ -297,7 +297,8 @@ class ConformalExplainer:
     def calibration_(self) -> Calibration:
         """The calibration rows' forecasts, true similarities and scores, group after group.
 
-        Where the reference is sampled, a similarity is the least favourable that its error allows.
+        Where the reference is sampled, each similarity has been moved away from its forecast, to
+        allow for the reference's error.
         """
         self._require_calibration()
         parts = [limits.evidence.first_step for limits in self._limits.values() if limits.evidence]
@@ -317,6 +318,10 @@ class ConformalExplainer:
         other = memo[id(self)] = object.__new__(type(self))
         vars(other).update(copy.deepcopy(vars(self), memo))
         return other
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        """Only an explainer that is not fitted is pickled so. Version 2's lacks two attributes."""
+        vars(self).update({"trust_reference": False, "_limits": {}} | state)
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[object, ...]:
         """A pickle is the `with_rows` file, together with the model and the user's functions."""
@@ -346,9 +351,9 @@ class ConformalExplainer:
     def _write(self, file: IO[bytes], with_rows: bool, name_of: Callable[[object], str]) -> None:
         fitted = self._checked_fit()
         fitted.check_model()
-        limits = self._limits_at_confidence()
+        self._update_limits()
         with counting_calls(self.progress):
-            state = to_state(fitted, limits, self._checked_confidence(), with_rows)
+            state = to_state(fitted, self._limits, self._checked_confidence(), with_rows)
         archive.write(file, state, name_of)
 
     @classmethod
@@ -385,11 +390,10 @@ class ConformalExplainer:
             step = "`calibrate`" if self._fitted else "`fit` and then `calibrate`"
             raise RuntimeError(f"Call {step} first, calibrating on rows that `fit` has not seen.")
 
-    def _limits_at_confidence(self) -> dict[Hashable, Limits]:
-        """The user may have set another `confidence` since `calibrate`."""
+    def _update_limits(self) -> None:
+        """The user may have set another `confidence` since `calibrate`. No model is called."""
         confidence = self._checked_confidence()
         self._limits = {label: limits.at(confidence) for label, limits in self._limits.items()}
-        return self._limits
 
     def _calibrate_on(self, rows: CalibrationRows) -> Self:
         engine = self._checked_fit().engine(rows.game)
@@ -408,7 +412,8 @@ class ConformalExplainer:
         self, X: object, min_similarity: float | None, groups: ArrayLike | None
     ) -> tuple[Result, RowsGame]:
         self._require_calibration()
-        limits = self._limits_at_confidence()
+        self._update_limits()
+        limits = self._limits
         fitted = self._checked_fit()
         game = fitted.game_on(X)
         engine = fitted.engine(game)
@@ -421,7 +426,6 @@ class ConformalExplainer:
                 for part in batches(len(members), ITEMS_A_BATCH):
                     some = members[part]
                     found.put(some, engine.explain(some, limits[label], min_similarity))
-        trusts_reference = any(group.trusts_reference for group in limits.values())
-        is_about_reference = trusts_reference or self.reference_coalitions is not None
+        is_about_reference = any(group.trusts_reference for group in limits.values())
         result = result_of(found, game, self.confidence, engine.measure.name, is_about_reference)
         return result, game

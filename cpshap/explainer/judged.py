@@ -72,7 +72,8 @@ class JudgedApproximator:
             values=estimate.values,
             forecast=forecast,
             is_unfamiliar=is_unfamiliar,
-            needs_reference=is_unfamiliar & is_ours,  # A user's own values are never replaced.
+            # A user's own values are replaced only if they ask for a `min_similarity`.
+            needs_reference=is_unfamiliar & is_ours,
             probe=Probe(observed.probe, observed.probed),
         )
 

@@ -1,4 +1,4 @@
-"""The options of a `ConformalExplainer` that `fit` depends on."""
+"""The options of a `ConformalExplainer` that must not change after `fit`."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, fields

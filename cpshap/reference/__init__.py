@@ -24,7 +24,7 @@ ITEMS_A_BATCH = 256
 FIRST_COALITIONS_A_FEATURE = 16
 # The rest are for `refine`, whose samples can be much larger.
 ITEMS_A_REFINED_BATCH = 64
-FEWEST_PASSES = 4  # Fewer say too little about their own spread.
+FEWEST_PASSES = 4  # Fewer would often stop on a spread that is small by chance.
 MOST_CALLS = 2**21  # For one item.
 MOST_COALITIONS = 2**18
 
@@ -177,11 +177,12 @@ class Reference:
     def _sizes_to_settle(self) -> list[int]:
         if self.n_coalitions is not None:
             return [self.n_coalitions // self._coalitions_a_unit]
+        first = self._first_size()
         most = self.precision.max_coalitions // (self._coalitions_a_unit * self.game.n_stand_ins)
         if self._uses_orders:
-            return _doubling(self._first_size(), max(most, self.precision.max_passes))
+            return _doubling(first, max(first, most, self.precision.max_passes))
         most = min(most, 2 ** (self.game.n_features - 1))  # There are no more pairs than that.
-        return [*_doubling(self._first_size(), most - 1), most]
+        return [*_doubling(first, most - 1), most]
 
     def _most_coalitions_to_refine(self) -> int:
         """For each background row."""

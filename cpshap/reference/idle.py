@@ -34,8 +34,8 @@ def idle_features(
             unsure = unsure[has_changed]
             if not len(unsure):
                 break
-            witnesses = coalitions[stage][changed[has_changed].argmax(axis=1)]
-            acts = _acting_features(game, take(items, unsure), idle[unsure], witnesses)
+            telling = coalitions[stage][changed[has_changed].argmax(axis=1)]
+            acts = _acting_features(game, take(items, unsure), idle[unsure], telling)
             # If no single feature is to blame, none of them can be called idle.
             idle[unsure] &= ~acts & acts.any(axis=1, keepdims=True)
             unsure = unsure[idle[unsure].any(axis=1)]

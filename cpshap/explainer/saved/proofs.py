@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 
 from cpshap.batch import Batch
-from cpshap.engine.walk import nobody
+from cpshap.engine.walk import never
 from cpshap.explainer.fitted import Fitted
 from cpshap.explainer.guards import CHANGED
 from cpshap.game.masking import TreeGame
@@ -89,7 +89,7 @@ def _summary(fitted: Fitted, n_rows: int) -> np.ndarray:
     """It depends on every part that calibration relied on."""
     game = RowsGame(fitted.games, fitted.fingerprint.rows[:n_rows])
     engine = fitted.engine(game)
-    steps = engine.walk(Batch(game, game.everyone), stops=nobody, most_steps=2)
+    steps = engine.walk(Batch(game, game.everyone), stops=never, most_steps=2)
     first, *later = (rated for rated, _ in steps)
     next_values = first.values.copy()
     next_doubt = np.full(len(game.rows), SMALLEST_DOUBT)

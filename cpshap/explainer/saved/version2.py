@@ -157,7 +157,7 @@ def upgrade(stored: dict[str, Any], name: str, given: Mapping[str, object]) -> S
         limits=list(stored["guarantees"].items()),
         precision=stored["precision"],
         sample=stored["sample"],
-        output_version=1 if stored["cut"] else 2,
+        output_version=1 if stored["cut"] else 2,  # Only version 1 cut its probabilities.
         is_compiled=stored["compiled"],
         model_proof=ModelProof(blends(stored["fingerprint"].outputs), trees=None),
         result_proof=None if examples is None else _result_proof(examples),

@@ -19,13 +19,13 @@ class TrainedApproximator:
     approximator: FastApproximator | OwnExplainer
     idle: np.ndarray  # Features that mattered to none of the rows that it was trained on.
     null_values: np.ndarray  # Its explanation of the all-masked row, if it has one; else zeros.
-    example_rows: np.ndarray  # The positions of the rows that a judge may learn from,
-    example_estimate: Estimate  # and its values for them.
+    example_rows: np.ndarray  # The positions of the rows that a judge may learn from.
+    example_estimate: Estimate  # The approximator's values for those rows.
 
 
 def own(data: TrainingData, explainer: OwnExplainer) -> TrainedApproximator:
     trained = _with_examples(data, explainer, data.without_probe)
-    refuse_swapped(trained.example_estimate.values, data.true_values, data.rows.columns)
+    refuse_swapped(trained.example_estimate.values, data.reference_values, data.rows.columns)
     return trained
 
 
@@ -62,7 +62,7 @@ def guided(data: TrainingData) -> TrainedApproximator:
     n_class_inputs = observed.inputs.shape[1] - len(data.encode.owners)
     owners = np.append(data.encode.owners, np.full(n_class_inputs, -1))
     network = train_guided(
-        observed.take(shown), data.true_values[shown], owners, rng, data.progress
+        observed.take(shown), data.reference_values[shown], owners, rng, data.progress
     )
     examples = observed.take(hidden if len(hidden) else shown)
     return _with_examples(data, network, examples, idle=~network.mattered)
@@ -79,7 +79,7 @@ def _with_examples(
     estimate = estimate_by(approximator, data.game, examples)
     return TrainedApproximator(
         approximator=approximator,
-        idle=np.count_nonzero(data.true_values, axis=0) == 0 if idle is None else idle,
+        idle=np.count_nonzero(data.reference_values, axis=0) == 0 if idle is None else idle,
         null_values=np.zeros(data.game.n_features) if null_values is None else null_values,
         example_rows=examples.positions,
         example_estimate=estimate,

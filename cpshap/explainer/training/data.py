@@ -31,6 +31,8 @@ class Stream(IntEnum):
 
 @dataclass
 class TrainingData:
+    """Each property is computed once, when first read. Most of them call the model."""
+
     games: list[TableGame]
     rows: pd.DataFrame
     reference: Reference
@@ -60,7 +62,7 @@ class TrainingData:
         return self._observe(self.probe[:0])
 
     @cached_property
-    def true_values(self) -> np.ndarray:
+    def reference_values(self) -> np.ndarray:
         game = self.game
         reference = self.reference.of(game)
         affordable = max(TRAINING_CALLS // game.n_stand_ins, 2 * game.n_features)

@@ -83,7 +83,7 @@ class Trainer:
         self, method: Method, trained: TrainedApproximator, examples: Observation, confidence: float
     ) -> judges.Judge:
         estimate = trained.example_estimate
-        similarity = self.measure(estimate.values, self.data.true_values[trained.example_rows])
+        similarity = self.measure(estimate.values, self.data.reference_values[trained.example_rows])
         if self.own_difficulty is None and method.judge in ("learned", "quantile"):
             features = judges.rich_features(examples, estimate, RIDGE)
             if method.judge == "learned":
