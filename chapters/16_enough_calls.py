@@ -205,7 +205,9 @@ print("Least, median and most calls:", np.percentile(result.calls, [0, 50, 100])
 
 # %% [markdown]
 # `result.lower` now repeats the promise: for a row that stopped it is $\tau$, and for a row with
-# exact values it is 1.
+# exact values it is 1. `explain` adds one safeguard. Under a threshold that the steps seldom reach,
+# the rule would still stop a few rows, and most of them would be bad. Then no row stops. Lowering
+# the limit can only help the promise.
 #
 # ## When the reference is a sample
 #
@@ -471,6 +473,8 @@ table(worth.rename(columns=str.capitalize).rename_axis(columns=None), 2)
 #   reference, and a peer's larger budget can win by far.
 # - A peer's budget may be up to $\sqrt2$ times what it needs, since it comes from a grid.
 # - The promise is still an average over rows. The failures gather among rows that look easy.
+# - A sampled reference knows only the coalitions that it has seen. A large effect that shows in one
+#   coalition in a thousand can escape both its values and its standard errors.
 # - `shapiq` has a Gaussian process of its own, `ShaplEIG`, which also chooses each next coalition.
 #   We have not measured it.
 # - Over a {term}`background`, a step gives each background row its own orders of the features. The

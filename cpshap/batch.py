@@ -21,16 +21,18 @@ class Batch(Game):
         self.knows_players = game.knows_players
         self.everyone = np.arange(len(items))
         self.calls = np.full(len(items), game.calls_for_both_ends)
-        self._output = game.output(items)
-        self._base = game.base(items)
+        self._output = _checked(game.output(items), (len(items),))
+        self._base = _checked(game.base(items), (len(items),))
 
     def __call__(self, which: np.ndarray, coalitions: np.ndarray) -> np.ndarray:
         self._count(which, coalitions)
-        return self.game(take(self.items, which), coalitions)
+        worths = self.game(take(self.items, which), coalitions)
+        return _checked(worths, (len(which), coalitions.shape[-2]))
 
     def by_stand_in(self, which: np.ndarray, coalitions: np.ndarray) -> np.ndarray:
         self._count(which, coalitions)
-        return self.game.by_stand_in(take(self.items, which), coalitions)
+        worths = self.game.by_stand_in(take(self.items, which), coalitions)
+        return _checked(worths, (len(which), *coalitions.shape[:2]))
 
     def in_parts(self, size: int) -> Iterator[tuple[slice, Game]]:
         for stand_ins, game in self.game.in_parts(size):
@@ -50,3 +52,17 @@ class Batch(Game):
 
     def _count(self, which: np.ndarray, coalitions: np.ndarray) -> None:
         np.add.at(self.calls, which, self.n_stand_ins * coalitions.shape[-2])
+
+
+def _checked(worths: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    worths = np.asarray(worths, float)
+    if worths.shape != shape:
+        raise ValueError(
+            "The game must return a row for each item and a column for each coalition. "
+            f"Its worths have the shape {worths.shape}, where {shape} was expected."
+        )
+    if not np.isfinite(worths).all():
+        raise ValueError(
+            "The game returned NaN or infinity. Every coalition needs a worth, also the empty one."
+        )
+    return worths

@@ -50,7 +50,7 @@ class Game:
 
         Each background row has its own coalitions: they are (stand-ins, coalitions, features).
         """
-        return self(items, coalitions[0])[:, None]
+        return np.asarray(self(items, coalitions[0]))[:, None]
 
     def in_parts(self, size: int) -> Iterator[tuple[slice, "Game"]]:
         """The game over each run of at most `size` background rows, with their positions.
@@ -61,11 +61,11 @@ class Game:
 
     def output(self, items: Items) -> np.ndarray:
         """Each item's worth with every feature present."""
-        return self(items, np.ones((1, self.n_features), bool))[:, 0]
+        return np.asarray(self(items, np.ones((1, self.n_features), bool)))[:, 0]
 
     def base(self, items: Items) -> np.ndarray:
         """Each item's worth with no feature present."""
-        return self(items, np.zeros((1, self.n_features), bool))[:, 0]
+        return np.asarray(self(items, np.zeros((1, self.n_features), bool)))[:, 0]
 
     @property
     def calls_for_both_ends(self) -> int:

@@ -111,3 +111,26 @@ def test_too_few_items_and_a_bad_threshold_cost_no_calls(limits):
     with pytest.raises(ValueError, match="`min_similarity` must be from -1 to 1"):
         Engine(game).explain(ITEMS, limits, 95)
     assert not game.asked
+
+
+def test_a_newcomers_mistakes_are_named(limits):
+    def returning(change):
+        class Faulty(Series):
+            def __call__(self, items, coalitions):
+                return change(super().__call__(items, coalitions))
+
+        return Engine(Faulty())
+
+    engine = Engine(Series())
+    for attempt, message in [
+        (lambda: returning(np.transpose).calibrate(ITEMS[:40]), "a row for each item"),
+        (lambda: returning(lambda worths: worths * np.nan).calibrate(ITEMS[:40]), "NaN"),
+        (lambda: engine.explain(ITEMS, 0.99), "what `calibrate` returned"),
+        (lambda: Engine(Series(), similarity="top2").explain(ITEMS, limits), "for the similarity"),
+        (lambda: engine.calibrate(ITEMS[:20], reference=engine.reference(ITEMS)), "for 199 items"),
+        (lambda: Engine(Series(), seed=None), "`seed` must be"),
+    ]:
+        with pytest.raises((TypeError, ValueError), match=message):
+            attempt()
+    as_lists = returning(np.ndarray.tolist).reference(ITEMS[:9])
+    assert np.array_equal(as_lists.values, engine.reference(ITEMS[:9]).values)

@@ -185,13 +185,13 @@ def test_a_confidence_may_rise_as_far_as_the_calibration_rows_allow(tmp_path):
     loaded = ConformalExplainer.load(tmp_path / "saved", model, rows=rows[:50])
     explainer.confidence = loaded.confidence = 0.999
     # Only 500 rows took every step, which is too few for this confidence. So rows skip the steps.
-    without_steps = calibrated(0.999, steps=False).explain(rows[1250:], 0.99)
+    without_steps = calibrated(0.999, steps=False).explain(rows[1250:], 0.9)
     assert 0 < without_steps.recomputed.sum() < 50
     for raised in (explainer, loaded):
-        found = raised.explain(rows[1250:], 0.99)
+        found = raised.explain(rows[1250:], 0.9)
         assert np.array_equal(found.values, without_steps.values)
-        assert np.array_equal(found.calls, without_steps.calls) and (found.lower >= 0.99).all()
-    with_steps = explainer.calibrate(rows[50:1250]).explain(rows[1250:], 0.99)
+        assert np.array_equal(found.calls, without_steps.calls) and (found.lower >= 0.9).all()
+    with_steps = explainer.calibrate(rows[50:1250]).explain(rows[1250:], 0.9)
     assert with_steps.calls.mean() < without_steps.calls.mean()
 
 

@@ -134,6 +134,25 @@ def test_equal_rankings_count_as_a_spearman_of_1(steps):
     assert (np.argsort(result.values) == np.argsort(rows[60:70] * np.arange(20))).all()
 
 
+@pytest.mark.parametrize("similarity", ["cosine", "distance"])
+def test_only_exact_values_meet_a_similarity_of_1(similarity):
+    def rare(cells):
+        fires = (cells[:, :5] > 0.5).all(axis=1) & (cells[:, 5:10] < 0.5).all(axis=1)
+        return cells.sum(axis=1) / 100 + 50 * fires
+
+    rows = np.random.default_rng(0).uniform(1, 2, (62, 16))
+    explainer = ConformalExplainer(rare, method="adaptive", similarity=similarity, baseline=0.0)
+    result = explainer.fit(rows[:30]).calibrate(rows[30:60]).explain(rows[60:], 1)
+    assert result.exact.all()
+    np.testing.assert_allclose(result.values, by_definition(rare, rows[60:]), atol=ROUNDING)
+
+
+@pytest.mark.parametrize("steps", [True, False])
+def test_no_row_stops_where_most_that_could_are_bad(steps):
+    explainer, rows, _ = calibrated(20, 4, "cosine", steps=steps)
+    assert explainer.explain(rows, 0.9995).recomputed.all()
+
+
 def test_with_a_fixed_reference_the_promise_is_about_that():
     explainer, rows, _ = calibrated(20, 4, "cosine", reference_coalitions=80)
     result = explainer.explain(rows, 0.999)
@@ -155,3 +174,5 @@ def test_a_tie_that_the_cap_cannot_settle_is_said():
     result = explainer.explain(new, min_similarity=1)
     assert result.unsettled.tolist() == [True, False] and result.lower.tolist() == [0, 1]
     assert "For 1 of them, marked in `unsettled`" in " ".join(repr(result).split())
+    titles = [result.plot(row).axes[1].get_title() for row in (0, 1)]
+    assert [title.startswith("Unsettled") for title in titles] == [True, False]

@@ -1,12 +1,12 @@
 """The `Engine`: calibrate the steps of an approximator on a game, and then explain new items."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
-from numbers import Real
+from dataclasses import dataclass, replace
+from functools import cached_property
+from numbers import Integral, Real
 
 import numpy as np
 
-from cpshap import similarity
 from cpshap.approximators.growing import GrowingSample
 from cpshap.approximators.steps import Approximator
 from cpshap.batch import Batch
@@ -18,7 +18,7 @@ from cpshap.engine.limits import Limits, Trace, one_sided
 from cpshap.engine.walk import RatedValues, StepZero, never, walk
 from cpshap.reference import Precision, Reference, ReferenceValues
 from cpshap.shaking import shaken_similarities, vouched_similarity
-from cpshap.similarity import Measure
+from cpshap.similarity import Measure, Similarity, measure
 from cpshap.stopping import reaches
 
 ITEMS_A_BATCH = 2048
@@ -31,7 +31,7 @@ class Engine:
     Args:
         game: Its items may differ in their number of features.
         approximator: It gives the steps. The default is a `GrowingSample` with this seed.
-        measure: The similarity, from `cpshap.similarity.measure`.
+        similarity: As in `ConformalExplainer`.
         step_zero: A function from a batch to fast values, which come before the approximator's.
         seed: For the reference, and for the default approximator.
         reference_coalitions: As in `ConformalExplainer`.
@@ -41,7 +41,7 @@ class Engine:
 
     game: Game
     approximator: Approximator | None = None
-    measure: Measure = field(default_factory=lambda: similarity.measure("cosine"))
+    similarity: str | Similarity = "cosine"
     step_zero: StepZero | None = None
     seed: int = 0
     reference_coalitions: int | None = None
@@ -49,12 +49,18 @@ class Engine:
     trust_reference: bool = False
 
     def __post_init__(self) -> None:
+        if not (isinstance(self.seed, Integral) and self.seed >= 0):
+            raise ValueError(f"`seed` must be an integer from 0, not {self.seed!r}.")
         steps = self.approximator
         if isinstance(steps, GrowingSample) and steps.shares_orders_with(self.game, self.seed):
             raise ValueError(
                 "With these seeds the steps would repeat the reference's own sample, and look "
                 "better than they are. Give the approximator and the engine the same seed."
             )
+
+    @cached_property
+    def measure(self) -> Measure:
+        return measure(self.similarity)
 
     @property
     def trusts_reference(self) -> bool:
@@ -78,9 +84,10 @@ class Engine:
         most_steps = None if steps else 1
         is_traced = items_to_trace(len(items), confidence) if steps else np.ones(len(items), bool)
         notes = self._take_notes(items, reference, is_traced, most_steps)
-        return Limits.of(
+        limits = Limits.of(
             notes.evidence(), confidence, wants_steps=steps, trusts_reference=self.trusts_reference
         )
+        return replace(limits, measure=self.measure.name)
 
     def explain(
         self, items: Items, limits: Limits, min_similarity: float | None = None
@@ -89,6 +96,13 @@ class Engine:
 
         An item that stops at no step gets the reference, refined as far as that similarity needs.
         """
+        if not isinstance(limits, Limits):
+            raise TypeError(f"`limits` must be what `calibrate` returned, not {limits!r}.")
+        if limits.measure not in (None, self.measure.name):
+            raise ValueError(
+                f"These limits are for the similarity {limits.measure!r}, and this engine's is "
+                f"{self.measure.name!r}. Limits hold only for the engine that calibrated them."
+            )
         self.check_threshold(min_similarity)
         found = Explanations.zeros(len(items), self._width(items))
         for positions, batch in self._batches(items):
@@ -120,8 +134,10 @@ class Engine:
         self.check_threshold(min_similarity)
         found = ReferenceValues.zeros(len(items), self._width(items))
         for positions, game in self._by_size(items):
-            some = take(items, positions)
-            part = self._reference(game, some, min_similarity, self.trusts_reference, progress)
+            batch = Batch(game, take(items, positions))
+            part = self._reference(
+                batch, batch.everyone, min_similarity, self.trusts_reference, progress
+            )
             found.values[positions, : game.n_features] = part.values
             found.errors[positions, : game.n_features] = part.errors
             found.is_exact[positions] = part.is_exact
@@ -155,6 +171,8 @@ class Engine:
         """Give every item its first step, and the traced items all of theirs."""
         if reference is None:
             reference = self.reference(items)
+        if len(reference.values) != len(items):
+            raise ValueError(f"`reference` is for {len(reference.values)} items, not {len(items)}.")
         notes = Notes(self.measure, reference, is_traced)
         for positions, batch in self._batches(items):
             for rated, _ in self.walk(batch, _stop_untraced(is_traced[positions]), most_steps):
@@ -164,7 +182,10 @@ class Engine:
     def _deliver(self, batch: Batch, limits: Limits, threshold: float | None) -> Explanations:
         found = Explanations.zeros(len(batch.everyone), batch.n_features)
         is_pending = np.ones(len(batch.everyone), bool)
-        steps = self.walk(batch, lambda rated: limits.stops(rated, threshold), limits.most_steps)
+        most_steps = limits.most_steps
+        if threshold is not None and not self._steps_can_reach(threshold, limits):
+            most_steps = 0
+        steps = self.walk(batch, lambda rated: limits.stops(rated, threshold), most_steps)
         for rated, has_stopped in steps:
             quality = limits.quality(rated, threshold, self.measure.lowest)
             stopped = rated.which[has_stopped]
@@ -178,6 +199,18 @@ class Engine:
         found.output[:] = batch.output(batch.everyone)
         found.calls[:] = batch.calls
         return found
+
+    def _steps_can_reach(self, threshold: float, limits: Limits) -> bool:
+        if limits.has_older_intervals:
+            return True
+        return not self._needs_exact_values(threshold) and limits.stops_mostly_good(threshold)
+
+    def _needs_exact_values(self, threshold: float) -> bool:
+        """A sample can get a ranking exactly right, but not a direction or a distance."""
+        return threshold == 1 and self.measure.name in ("cosine", "distance")
+
+    def _vouches_for(self, threshold: float, vouched: np.ndarray) -> np.ndarray:
+        return reaches(vouched, threshold) & (not self._needs_exact_values(threshold))
 
     def _recompute(
         self,
@@ -200,7 +233,7 @@ class Engine:
         vouched = vouched_similarity(self.measure, values, errors)
         lower = (vouched - SLACK).clip(min=self.measure.lowest)
         if threshold is not None:
-            is_settled = reaches(vouched, threshold)
+            is_settled = self._vouches_for(threshold, vouched)
             found.unsettled[sampled] = ~is_settled
             lower = np.where(is_settled, np.maximum(lower, threshold), lower)
         predicted = shaken_similarities(self.measure, values, values, errors).mean(axis=1)
@@ -223,16 +256,16 @@ class Engine:
             return reference.with_errors(items, progress)
 
         def is_precise(values: np.ndarray, errors: np.ndarray) -> np.ndarray:
-            return reaches(vouched_similarity(self.measure, values, errors), threshold)
+            return self._vouches_for(threshold, vouched_similarity(self.measure, values, errors))
 
         return reference.refine(items, is_precise, progress)
 
     def _width(self, items: Items) -> int:
-        return int(self.game.count_features(items).max(initial=0))
+        return int(np.max(self.game.count_features(items), initial=0))
 
     def _by_size(self, items: Items) -> Iterator[tuple[np.ndarray, Game]]:
         """The positions of the items of each size, with the game for that size."""
-        sizes = self.game.count_features(items)
+        sizes = np.asarray(self.game.count_features(items))
         for size in np.unique(sizes).tolist():
             yield np.flatnonzero(sizes == size), self.game.of_size(size)
 

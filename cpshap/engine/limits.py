@@ -7,10 +7,10 @@ from typing import Self
 import numpy as np
 from scipy.optimize import isotonic_regression
 
-from cpshap.conformal import SLACK, Calibration, check_confidence
+from cpshap.conformal import SLACK, Calibration, Forecast, check_confidence
 from cpshap.engine.explanations import Quality
 from cpshap.engine.walk import RatedValues
-from cpshap.stopping import StoppingRule, first_step_stretch, stretched_similarity
+from cpshap.stopping import StoppingRule, first_step_stretch, reaches, stretched_similarity
 
 
 @dataclass(frozen=True)
@@ -66,6 +66,7 @@ class Limits:
     evidence: Evidence | None  # A file of version 2 may lack it.
     wants_steps: bool  # Whether `calibrate` was asked for a rule.
     trusts_reference: bool  # Whether a sampled reference was taken for the true values.
+    measure: str | None = None  # The similarity's name. Older files have it elsewhere.
     # Only loading a file sets the last two.
     surviving_steps: int | None = None  # The steps that still exist as calibrated, if not all.
     has_older_intervals: bool = False  # Those of versions 1 and 2 may reach below the threshold.
@@ -116,11 +117,23 @@ class Limits:
             return np.ones(len(rated.which), bool)
         if self.rule is not None:
             return self.rule.stops(rated.doubt, threshold)
-        assert self.evidence is not None  # Only a file with a rule can lack it.
-        # The slack is that of `reaches`.
-        similarities = self.evidence.lowest_similarity + SLACK
-        known = Calibration(self.evidence.first_step.forecast, similarities)
-        return known.accepts(rated.forecast, threshold, self.confidence) & rated.has_forecast
+        return self._accepts(rated.forecast, threshold) & rated.has_forecast
+
+    def stops_mostly_good(self, threshold: float) -> bool:
+        """Whether most of the calibration items that would stop have reached the threshold.
+
+        A threshold that the steps seldom reach would still let a few items stop, to use up the
+        share that may fail. Most of those would be bad, so it is better that none stops.
+        """
+        assert self.evidence is not None and self.evidence.trace is not None
+        if self.rule is None:
+            stops = self._accepts(self.evidence.first_step.forecast, threshold)
+            delivered = self.evidence.lowest_similarity[stops]
+        else:
+            trace = self.evidence.trace
+            stops = self.rule.stops(trace.doubts, threshold)
+            delivered = trace.similarities[stops & (stops.cumsum(axis=1) == 1)]
+        return bool(2 * reaches(delivered, threshold).sum() > len(delivered))
 
     def quality(self, rated: RatedValues, threshold: float | None, least: float) -> Quality:
         """What is said of these items, if they stop here. `least` is the measure's minimum."""
@@ -139,6 +152,13 @@ class Limits:
         # A forecast angle is too kind to a measure that moves in jumps, so the trace checks it.
         predicted = np.minimum(rated.forecast.similarity, trace.mean_similarity(rated.doubt))
         return one_sided(predicted.clip(min=least), lower)
+
+    def _accepts(self, forecast: Forecast, threshold: float) -> np.ndarray:
+        """Without a rule, a conformal p-value decides whether to keep the first step."""
+        assert self.evidence is not None  # Only a file with a rule can lack it.
+        similarities = self.evidence.lowest_similarity + SLACK  # As in `reaches`.
+        known = Calibration(self.evidence.first_step.forecast, similarities)
+        return known.accepts(forecast, threshold, self.confidence)
 
     def _two_sided(self, rated: RatedValues, least: float) -> Quality:
         lower, upper = rated.forecast.interval(self.margin, bounds=(least, 1.0))

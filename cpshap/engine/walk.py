@@ -56,6 +56,8 @@ def walk(
     most_steps: int | None = None,
 ) -> Iterator[tuple[RatedValues, np.ndarray]]:
     """Take the batch through its steps. Yield each step, with a flag for each item that stops."""
+    if most_steps == 0:
+        return
     fast = None if step_zero is None else step_zero(batch)
     n_steps = approximator.n_steps(batch) + (fast is not None)
     if n_steps == 0:  # The reference is as cheap as a step.

@@ -19,7 +19,6 @@ from cpshap.game.masking import TableGame
 from cpshap.game.outputs import OUTPUT_VERSION
 from cpshap.game.rows import RowsGame
 from cpshap.reference import Reference
-from cpshap.similarity import measure
 
 
 @dataclass(frozen=True)
@@ -81,7 +80,7 @@ class Fitted:
         return Engine(
             game=game,
             approximator=self.sample,
-            measure=measure(self.settings.similarity),
+            similarity=self.settings.similarity,
             step_zero=None if self.step_zero is None else partial(self.step_zero.fast_values, game),
             seed=self.reference.seed,
             reference_coalitions=self.reference.n_coalitions,

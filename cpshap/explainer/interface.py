@@ -173,7 +173,7 @@ class ConformalExplainer:
 
         With `min_similarity`, a doubtful row gets more model calls until it can be trusted, and at
         last the reference. On average, at most `1 - confidence` of the delivered rows are below it,
-        apart from any near ties that the result marks as `unsettled`.
+        apart from any rows that the result marks as `unsettled`.
         """
         return self._explain(X, min_similarity, groups)[0]
 

@@ -41,7 +41,8 @@ class Result:
         recomputed: True where `values` are the reference itself.
         exact: True where that reference is exact, so that the similarity is 1.
         unsettled: True where the reference reached its cap on calls before it could vouch for
-            `min_similarity`, as when two values nearly tie. `lower` is what it does vouch for.
+            `min_similarity`: two values nearly tie, or the similarity is too strict for so many
+            features. `lower` is what it does vouch for.
         data: The explained rows.
         confidence: The intervals' confidence.
         measure: The name of the similarity.
@@ -149,6 +150,8 @@ class Result:
         band.set_xlabel(f"Similarity to {self.compared_with} ({self.measure})")
         places = _decimals(self.lower[[row]])
         interval = f"{100 * self.confidence:g}% interval: {lower:.{places}f} to {upper:.{places}f}"
+        if self.unsettled[row]:
+            interval = f"Unsettled. {interval}"
         band.set_title("Recomputed: the exact values" if self.exact[row] else interval)
         return figure
 
@@ -160,6 +163,8 @@ class Result:
         values = frame.iloc[:, :-4].map("{:z.3g}".format)
         classes = pd.Series(self.target_class[:PREVIEW_ROWS], frame.index, name="class")
         own = [classes] if np.ndim(self.base_value) else []
+        if self.unsettled.any():
+            own.insert(0, pd.Series(self.unsettled[:PREVIEW_ROWS], frame.index, name="unsettled"))
         return pd.concat([quality, frame.iloc[:, -1], *own, values], axis=1)
 
     def _title(self) -> str:
