@@ -221,7 +221,8 @@ print("Least, median and most calls:", np.percentile(result.calls, [0, 50, 100])
 # similarity each time. This works for any measure, and `explain` uses it in three ways.
 #
 # 1. **A calibration row's error counts against it.** Its $y_k$ is lowered by the spread of the
-#    shaken similarities, from their median to a quartile.
+#    shaken similarities, from their median to a quartile. Its reference is drawn afresh, because
+#    a trained explainer learns some of the errors of the sample that it was trained on.
 # 2. **A recomputed row's reference is refined.** Its sample doubles until every shake, at one and a
 #    half times the errors, stays within $\tau$. Once a sample would cost over half as much as
 #    exact values, the row gets those.
@@ -233,7 +234,8 @@ print("Least, median and most calls:", np.percentile(result.calls, [0, 50, 100])
 # Standard errors are estimates, so this is a precaution and no theorem. We therefore check it against
 # every coalition, on the first 14 and 20 columns of Heloc, with one baseline row and with a
 # background. Each line of the table is the mean over those four games, both methods and four
-# resplits. "Outside" is the share of rows whose true similarity is outside `lower` to `upper`, which
+# resplits. A line names the similarity and the threshold, or "interval" where none was asked for.
+# "Outside" is the share of rows whose true similarity is outside `lower` to `upper`, which
 # should be at most 5%. The figures are recorded, by `python -m benchmarks --only promise`.
 
 # %% tags=["hide-input"]
@@ -241,7 +243,7 @@ from cpshap.experiment import record
 
 checked = record.recorded("benchmark_promise")
 names = checked.measure.str.extract(r"(?P<method>\w+), (?P<asked>.+): (?P<figure>.+)")
-checked = checked.join(names).query("not asked.str.endswith('interval')")
+checked = checked.join(names)
 means = checked.pivot_table("value", "asked", "figure", sort=False)
 headers = {
     "outside": "Outside (%)",

@@ -101,7 +101,7 @@ def test_the_steps_never_repeat_the_references_sample():
         engine = Engine(game, seed=seed, reference_coalitions=2 * 24)  # Two passes, as step two.
         assert engine.trace(items).similarities.max() < 0.99999
     with pytest.raises(ValueError, match="repeat the reference's own sample"):
-        Engine(game, GrowingSample(seed=0), seed=1)
+        Engine(game, GrowingSample(seed=1), seed=0)
 
 
 def test_too_few_items_and_a_bad_threshold_cost_no_calls(limits):

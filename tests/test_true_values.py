@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from oracles import Blocks, by_definition
 
-from cpshap import ConformalExplainer
+from cpshap import ConformalExplainer, shapley_values
 from cpshap.similarity import measure
 
 pytestmark = pytest.mark.usefixtures("short_training")
@@ -151,6 +151,18 @@ def test_only_exact_values_meet_a_similarity_of_1(similarity):
 def test_no_row_stops_where_most_that_could_are_bad(steps):
     explainer, rows, _ = calibrated(20, 4, "cosine", steps=steps)
     assert explainer.explain(rows, 0.9995).recomputed.all()
+
+
+def test_an_explainer_that_has_learned_the_references_errors_is_seen_through():
+    model = Blocks(20)
+    rows = table(20)
+
+    def parrot(some):
+        return shapley_values(model, some, baseline=0.0, progress=False)
+
+    explainer = ConformalExplainer(model, 0.9, baseline=0.0, explainer=parrot)
+    result = explainer.fit(rows[:60]).calibrate(rows[100:159]).explain(rows[100:159])
+    assert failures(result, model.true_values(rows[100:159], np.zeros((1, 20)))).sum() <= 6
 
 
 def test_with_a_fixed_reference_the_promise_is_about_that():

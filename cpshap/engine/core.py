@@ -11,17 +11,19 @@ from cpshap.approximators.growing import GrowingSample
 from cpshap.approximators.steps import Approximator
 from cpshap.batch import Batch
 from cpshap.coalitions import Game, Items, batches, take
-from cpshap.conformal import SLACK, Forecast, conformal_rank
+from cpshap.conformal import Forecast, conformal_rank
 from cpshap.engine.evidence import Notes, items_to_trace
-from cpshap.engine.explanations import Explanations, Quality
-from cpshap.engine.limits import Limits, Trace, one_sided
+from cpshap.engine.explanations import Explanations
+from cpshap.engine.limits import Limits, Trace
+from cpshap.engine.truth import TruthSource
 from cpshap.engine.walk import RatedValues, StepZero, never, walk
-from cpshap.reference import Precision, Reference, ReferenceValues
-from cpshap.shaking import shaken_similarities, vouched_similarity
+from cpshap.reference import Precision, ReferenceValues
 from cpshap.similarity import Measure, Similarity, measure
-from cpshap.stopping import reaches
 
 ITEMS_A_BATCH = 2048
+# Step zero was trained on the reference of the engine's seed, and has learned some of its errors.
+# Only a sample from another seed can show them. The growing sample takes the seed in between.
+FRESH_SEED_OFFSET = 2
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,8 @@ class Engine:
         if not (isinstance(self.seed, Integral) and self.seed >= 0):
             raise ValueError(f"`seed` must be an integer from 0, not {self.seed!r}.")
         steps = self.approximator
-        if isinstance(steps, GrowingSample) and steps.shares_orders_with(self.game, self.seed):
+        seed = self._truth.seed
+        if isinstance(steps, GrowingSample) and steps.shares_orders_with(self.game, seed):
             raise ValueError(
                 "With these seeds the steps would repeat the reference's own sample, and look "
                 "better than they are. Give the approximator and the engine the same seed."
@@ -103,7 +106,9 @@ class Engine:
                 f"These limits are for the similarity {limits.measure!r}, and this engine's is "
                 f"{self.measure.name!r}. Limits hold only for the engine that calibrated them."
             )
-        self.check_threshold(min_similarity)
+        if limits.trusts_reference != self.trusts_reference:
+            raise ValueError("These limits were calibrated with another `trust_reference`.")
+        self._check_threshold(min_similarity)
         found = Explanations.zeros(len(items), self._width(items))
         for positions, batch in self._batches(items):
             found.put(positions, self._deliver(batch, limits, min_similarity))
@@ -131,13 +136,11 @@ class Engine:
         A sampled reference runs until it settles or, with `min_similarity`, until it is all but
         sure to be that similar to the true values.
         """
-        self.check_threshold(min_similarity)
+        self._check_threshold(min_similarity)
         found = ReferenceValues.zeros(len(items), self._width(items))
         for positions, game in self._by_size(items):
             batch = Batch(game, take(items, positions))
-            part = self._reference(
-                batch, batch.everyone, min_similarity, self.trusts_reference, progress
-            )
+            part = self._truth.reference(batch, batch.everyone, min_similarity, progress)
             found.values[positions, : game.n_features] = part.values
             found.errors[positions, : game.n_features] = part.errors
             found.is_exact[positions] = part.is_exact
@@ -152,7 +155,7 @@ class Engine:
         approximator = self.approximator or GrowingSample(seed=self.seed)
         return walk(batch, self.step_zero, approximator, self.measure, stops, most_steps)
 
-    def check_threshold(self, min_similarity: float | None) -> None:
+    def _check_threshold(self, min_similarity: float | None) -> None:
         lowest = self.measure.lowest
         if min_similarity is None:
             return
@@ -193,8 +196,7 @@ class Engine:
             found.put_quality(stopped, quality.take(has_stopped))
             is_pending[stopped] = False
         if is_pending.any():
-            which = np.flatnonzero(is_pending)
-            self._recompute(batch, which, found, threshold, limits.trusts_reference)
+            self._truth.recompute(batch, np.flatnonzero(is_pending), threshold, into=found)
         found.base_value[:] = batch.base(batch.everyone)
         found.output[:] = batch.output(batch.everyone)
         found.calls[:] = batch.calls
@@ -203,62 +205,17 @@ class Engine:
     def _steps_can_reach(self, threshold: float, limits: Limits) -> bool:
         if limits.has_older_intervals:
             return True
-        return not self._needs_exact_values(threshold) and limits.stops_mostly_good(threshold)
+        return not self._truth.needs_exact_values(threshold) and limits.stops_mostly_good(threshold)
 
-    def _needs_exact_values(self, threshold: float) -> bool:
-        """A sample can get a ranking exactly right, but not a direction or a distance."""
-        return threshold == 1 and self.measure.name in ("cosine", "distance")
-
-    def _vouches_for(self, threshold: float, vouched: np.ndarray) -> np.ndarray:
-        return reaches(vouched, threshold) & (not self._needs_exact_values(threshold))
-
-    def _recompute(
-        self,
-        batch: Batch,
-        which: np.ndarray,
-        found: Explanations,
-        threshold: float | None,
-        is_trusted: bool,
-    ) -> None:
-        """Fill in the reference for these items, which stopped at no step."""
-        reference = self._reference(batch, which, threshold, is_trusted)
-        found.values[which] = reference.values
-        found.recomputed[which] = True
-        found.exact[which] = reference.is_exact
-        found.put_quality(which, Quality.perfect(len(which)))
-        if is_trusted or reference.is_exact.all():
-            return
-        sampled = which[~reference.is_exact]
-        values, errors, _ = reference.take(~reference.is_exact)
-        vouched = vouched_similarity(self.measure, values, errors)
-        lower = (vouched - SLACK).clip(min=self.measure.lowest)
-        if threshold is not None:
-            is_settled = self._vouches_for(threshold, vouched)
-            found.unsettled[sampled] = ~is_settled
-            lower = np.where(is_settled, np.maximum(lower, threshold), lower)
-        predicted = shaken_similarities(self.measure, values, values, errors).mean(axis=1)
-        found.put_quality(sampled, one_sided(predicted, lower))
-
-    def _reference(
-        self,
-        game: Game,
-        items: Items,
-        threshold: float | None,
-        is_trusted: bool,
-        progress: bool = False,
-    ) -> ReferenceValues:
-        reference = Reference(game, self.seed, self.reference_coalitions, self.precision)
-        if is_trusted:
-            values = reference(items, progress)
-            is_exact = np.full(len(items), reference.is_exact)
-            return ReferenceValues(values, errors=np.zeros_like(values), is_exact=is_exact)
-        if threshold is None:
-            return reference.with_errors(items, progress)
-
-        def is_precise(values: np.ndarray, errors: np.ndarray) -> np.ndarray:
-            return self._vouches_for(threshold, vouched_similarity(self.measure, values, errors))
-
-        return reference.refine(items, is_precise, progress)
+    @cached_property
+    def _truth(self) -> TruthSource:
+        return TruthSource(
+            measure=self.measure,
+            seed=self.seed if self.trusts_reference else self.seed + FRESH_SEED_OFFSET,
+            n_coalitions=self.reference_coalitions,
+            precision=self.precision,
+            is_trusted=self.trusts_reference,
+        )
 
     def _width(self, items: Items) -> int:
         return int(np.max(self.game.count_features(items), initial=0))

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from cpshap.coalitions import batches
 from cpshap.conformal import Calibration, Forecast, check_confidence
 from cpshap.difficulty import Case
-from cpshap.engine import Explanations, Limits
+from cpshap.engine import Engine, Explanations, Limits
 from cpshap.engine.core import ITEMS_A_BATCH
 from cpshap.explainer.fitted import Fitted
 from cpshap.explainer.groups import Members, members_of, require_calibrated, require_enough
@@ -183,10 +183,9 @@ class ConformalExplainer:
         With `min_similarity`, a sample grows until it is all but sure to be that similar to the
         true values. These are the values that `explain` gives a row that it recomputes.
         """
-        fitted = self._checked_fit()
-        game = fitted.game_on(X)
+        game = self._checked_fit().game_on(X)
         with counting_calls(self.progress):
-            return fitted.engine(game).reference(game.everyone, min_similarity).values
+            return self._engine_as_calibrated(game).reference(game.everyone, min_similarity).values
 
     def evaluate(self, X: object, groups: ArrayLike | None = None) -> pd.Series:
         """Check the intervals against the reference on held-out rows.
@@ -194,7 +193,7 @@ class ConformalExplainer:
         Returns `coverage`, `mean_width`, `mean_similarity` and `mean_cosine`.
         """
         result, game = self._explain(X, None, groups)
-        engine = self._checked_fit().engine(game)
+        engine = self._engine_as_calibrated(game)
         with counting_calls(self.progress):
             reference = engine.reference(game.everyone, progress=self.progress).values
         similarity = np.where(result.recomputed, 1, engine.measure(result.values, reference))
@@ -395,6 +394,13 @@ class ConformalExplainer:
         confidence = self._checked_confidence()
         self._limits = {label: limits.at(confidence) for label, limits in self._limits.items()}
 
+    def _engine_as_calibrated(self, game: RowsGame) -> Engine:
+        """The limits of an older file trust the reference, whatever the setting says."""
+        engine = self._checked_fit().engine(game)
+        if any(limits.trusts_reference for limits in self._limits.values()):
+            return replace(engine, trust_reference=True)
+        return engine
+
     def _calibrate_on(self, rows: CalibrationRows) -> Self:
         engine = self._checked_fit().engine(rows.game)
         confidence = self._checked_confidence()
@@ -414,9 +420,8 @@ class ConformalExplainer:
         self._require_calibration()
         self._update_limits()
         limits = self._limits
-        fitted = self._checked_fit()
-        game = fitted.game_on(X)
-        engine = fitted.engine(game)
+        game = self._checked_fit().game_on(X)
+        engine = self._engine_as_calibrated(game)
         by_group = members_of(groups, X, len(game.rows))
         require_calibrated(by_group, limits)
         found = Explanations.zeros(*game.rows.shape)
@@ -426,6 +431,7 @@ class ConformalExplainer:
                 for part in batches(len(members), ITEMS_A_BATCH):
                     some = members[part]
                     found.put(some, engine.explain(some, limits[label], min_similarity))
-        is_about_reference = any(group.trusts_reference for group in limits.values())
-        result = result_of(found, game, self.confidence, engine.measure.name, is_about_reference)
+        result = result_of(
+            found, game, self.confidence, engine.measure.name, engine.trusts_reference
+        )
         return result, game
