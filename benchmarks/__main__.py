@@ -23,6 +23,7 @@ SECTIONS = {
         background.fitting,
         calls.calls,
         ablation.ablation,
+        ablation.ablation_narrow,
         promise.promise,
         runs.experiment,
         runs.memory,

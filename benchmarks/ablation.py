@@ -1,6 +1,6 @@
 """What each setting of the growing sample is worth: the calls and the error, with it changed."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -39,6 +39,12 @@ CHANGES = {
     "proxy_pairs": 0,
     "proxy_ridge": 1e-6,
 }
+NARROW_CASES = (
+    ("abalone", "XGBoost"),
+    ("electricity", "XGBoost"),
+    ("magic_telescope", "XGBoost"),
+    ("magic_telescope", "network"),
+)
 SEEDS = (0, 1)
 ROWS = slice(200, 400)  # Of the calibration split. The benchmark of calls uses none of them.
 RESPLITS = 200
@@ -48,8 +54,17 @@ TRUE_COALITIONS = 2**15
 
 def ablation() -> Iterator[Figure]:
     """Calls for a promise, and errors, with one setting changed, over those of the defaults."""
+    return _ablate(CASES)
+
+
+def ablation_narrow() -> Iterator[Figure]:
+    """The same on tables of few columns, where the steps see a good part of all the coalitions."""
+    return _ablate(NARROW_CASES)
+
+
+def _ablate(cases: Iterable[tuple[str, str]]) -> Iterator[Figure]:
     runs = []
-    for name, kind in CASES:
+    for name, kind in cases:
         tasks = [(datasets.load(name), seed, {"kind": kind}) for seed in SEEDS]
         runs += run_tasks(_ratios, tasks, jobs=1, progress=False)
     for (setting, figure), ratios in pd.DataFrame(runs).items():

@@ -453,18 +453,37 @@ say(
 # For such a row the importance, too, is learned from the log-odds.
 # ::::
 #
-# The sample has many settings, and each has to be paid for in code. We change one at a time, on the
-# eight models above, with two seeds and rows that the benchmark does not use. The table divides each
-# figure by that of the default settings, so above 1 means that the default does better. The first two
+# The sample has many settings. To see what each is worth, we change one at a time and divide the
+# results by those of the defaults. So above 1 means that the default does better. The first two
 # columns are the calls for a promise of that cosine. The last two are the mean angle to the true
-# values at the first and at the last step. The figures are geometric means, recorded by
-# `python -m benchmarks --only ablation`.
+# values, at the first and at the last step.
+#
+# The first table is for the eight models above, which have 21 to 40 features. The second is for four
+# models with 10 to 14. Each figure is a geometric mean over the models and two seeds, on rows that the
+# benchmark does not use. They are recorded by `python -m benchmarks --only ablation ablation_narrow`.
 
 # %% tags=["hide-input"]
-ablation = record.recorded("benchmark_ablation").query("dataset == 'geometric mean'")
-ablation[["Change", "figure"]] = ablation.measure.str.split(": ", expand=True)
-worth = ablation.pivot_table("value", "Change", "figure", sort=False)
-table(worth.rename(columns=str.capitalize).rename_axis(columns=None), 2)
+worth = {}
+for width, name in {"Wide": "ablation", "Narrow": "ablation_narrow"}.items():
+    lines = record.recorded(f"benchmark_{name}").query("dataset == 'geometric mean'")
+    lines[["change", "figure"]] = lines.measure.str.split(": ", expand=True)
+    ratios = lines.pivot_table("value", "change", "figure", sort=False)
+    worth[width] = ratios.rename(columns=str.capitalize)
+    table(worth[width].rename_axis(index=f"{width} tables", columns=None), 2)
+wide = worth["Wide"]
+narrow = worth["Narrow"]
+say(
+    "Most of the gain comes from expecting interactions at all: without them, a cosine of 0.99 takes "
+    f"{wide.at['interaction=0', 'Calls at 0.99']:.1f} times the calls on the wide tables. `caution`, "
+    "`candidates`, `order`, `trust` and the proxy each save calls in both tables. `first_pairs`, "
+    "`last_pairs` and `growth` only lay out the steps. Like `last_chance`, they trade one threshold or "
+    "table against another. `refit_pairs` improves the first step, which is all that a row gets "
+    "without `min_similarity`.\n\n"
+    "Three settings are close calls. Without `floor`, the wide tables take "
+    f"{wide.at['floor=0', 'Calls at 0.99']:.2f} times the calls at 0.99, but the narrow ones end with "
+    f"{narrow.at['floor=0', 'Last error']:.2f} times the error. `noise` and `proxy_ridge` keep two "
+    "matrices safely invertible, and save a few calls in a hundred at best."
+)
 
 # %% [markdown]
 # ## Limits
