@@ -372,8 +372,8 @@ say(
 #
 # $$
 # \begin{aligned}
-# \mathtt{additive}_j(z)={}&\mathtt{singles}_j\,z_j\\
-# &+\mathtt{trust}\,(z\cdot\mathtt{prior})\,\mathtt{prior}_j .
+# &\mathtt{additive}_j(z)=\mathtt{singles}_j\,z_j\\
+# &\quad+\mathtt{trust}\,(z\cdot\mathtt{prior})\,\mathtt{prior}_j .
 # \end{aligned}
 # $$
 #
@@ -385,7 +385,10 @@ say(
 # $\mathtt{agreement}=\sum_j \mathtt{rates}_j\,z_jz'_j$. Because $z_jz'_j=\pm1$,
 #
 # $$
-# e^{\mathtt{agreement}}=\mathtt{height}\prod_j\,(1+\mathtt{slopes}_j\,z_jz'_j),
+# \begin{aligned}
+# &e^{\mathtt{agreement}}=\mathtt{height}\\
+# &\quad\times\prod_j\,(1+\mathtt{slopes}_j\,z_jz'_j),
+# \end{aligned}
 # $$
 #
 # where $\mathtt{slopes}_j=\tanh\mathtt{rates}_j$ and $\mathtt{height}=\prod_j\cosh\mathtt{rates}_j$.
@@ -404,9 +407,9 @@ say(
 #
 # $$
 # \begin{aligned}
-# \mathtt{joint\_cross}_j={}&\mathtt{height}\;\mathtt{slopes}_j\,z_j\\
-# &\times\operatorname*{mean}_u\prod_{i\ne j}(1+u\,\mathtt{slopes}_i\,z_i)\\
-# &-\mathtt{rates}_j\,z_j .
+# &\mathtt{joint\_cross}_j=\mathtt{height}\;\mathtt{slopes}_j\,z_j\\
+# &\quad\times\operatorname*{mean}_u\prod_{i\ne j}(1+u\,\mathtt{slopes}_i\,z_i)\\
+# &\quad-\mathtt{rates}_j\,z_j .
 # \end{aligned}
 # $$
 #
@@ -431,7 +434,7 @@ say(
 # diagonal of `inverse`, predicting each contrast from all the others leaves
 #
 # $$
-# \mathtt{misses}=(\mathtt{inverse}\;\mathtt{contrasts})\,/\,\mathtt{precision} .
+# \mathtt{misses}=\frac{\mathtt{inverse}\;\mathtt{contrasts}}{\mathtt{precision}} .
 # $$
 #
 # The process expects a miss to have the variance $1/\mathtt{precision}$. So `scale` is the mean of
