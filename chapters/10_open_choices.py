@@ -318,9 +318,10 @@ for scale, log_odds in [("probability", False), ("log-odds", True)]:
 #
 # ### Noise in the reference
 #
-# With many features, the {term}`reference values` are themselves estimates. The guarantee is about
-# similarity to *those* values, errors included. To measure the noise, we compute the reference twice
-# with different seeds, and see how far the two are from a cosine of 1. Abalone's reference is exact,
+# With many features, the {term}`reference values` are themselves estimates. In the paper and in this
+# experiment, the guarantee is about similarity to *those* values, errors included. To measure the
+# noise, we compute the reference twice with different seeds, and see
+# how far the two are from a cosine of 1. Abalone's reference is exact,
 # so here we force it to sample.
 
 # %%

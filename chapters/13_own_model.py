@@ -217,8 +217,8 @@ for name, found in {"fast": result, "delivered": delivered}.items():
     print(f"{name:9}  {below:5.1%} below, {found.calls.mean():5,.0f} calls a row")
 
 # %% [markdown]
-# The promise is that on average at most 5% of the delivered rows are below the threshold. So each
-# row's `lower` is now at least the threshold.
+# The promise is that on average at most 5% of the delivered rows are below the threshold. So a
+# row's `lower` is now at least the threshold, unless the result marks the row as `unsettled`.
 # [Chapter 15](15_trust_or_recompute.py) and [Chapter 16](16_enough_calls.py) prove it.
 #
 # ## Compared with what?
@@ -335,7 +335,8 @@ say(
 #
 # A lender tells each declined applicant the four main reasons. These are the four largest values
 # that *raise* the risk. `similarity="top4"` ranks by size, and would list a point in the
-# applicant's favour. `"positive4"` is 1 only when the set of adverse reasons is the true one.
+# applicant's favour. `"positive4"` scores 1 when the four largest positive values name the right
+# features, so we will ask for `min_similarity=1`.
 # We make up a lender with 14 columns.
 
 # %%
@@ -382,8 +383,8 @@ say(
     f"{wrong['delivered']:.1%}. The promise of 5% is an average, so one split can land a few points "
     "to either side.\n\n"
     "Above 12 columns the reference is itself a sample. Where the fourth and fifth reasons nearly "
-    f"tie it can be wrong too, as the plain `reference` is here for {wrong['settled']:.1%}. So "
-    f"`explain` refines the sample until the set is safe. It recomputed {letters.recomputed.mean():.0%} "
+    f"tie it can be wrong too: unrefined, it names a wrong set for {wrong['settled']:.1%}. So "
+    f"`explain` refines the sample until its errors are too small to change the set. It recomputed {letters.recomputed.mean():.0%} "
     f"of the rows, and {letters.exact.mean():.0%} of the rows needed exact values. With more columns, "
     "those are out of reach, and a tie that cannot be settled is marked in `letters.unsettled`."
 )
@@ -444,8 +445,9 @@ print("same intervals:", np.array_equal(loaded.explain(X_test).lower, result.low
 #   promise about one row, or about a group that you did not name.
 # - **Similarity.** It is about the explanation as a whole, not about any one feature's value. The
 #   cosine ignores scale; [Chapter 17](17_similarities.py) has other measures.
-# - **Reference values.** Beyond 12 features they are a close estimate of the Shapley values, and
-#   the guarantee is about that estimate.
+# - **Reference values.** Beyond 12 features they are a sample. `explain` allows for its error, so
+#   that the guarantee is about the true values. That allowance is
+#   [checked, and not proved](16_enough_calls.py#when-the-reference-is-a-sample).
 # - **This model and this background.** Change either, and you must fit and calibrate again. The
 #   values describe the model, not causes in the world.
 #

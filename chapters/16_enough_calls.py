@@ -205,9 +205,9 @@ print("Least, median and most calls:", np.percentile(result.calls, [0, 50, 100])
 
 # %% [markdown]
 # `result.lower` now repeats the promise: for a row that stopped it is $\tau$, and for a row with
-# exact values it is 1. `explain` adds one safeguard. Under a threshold that the steps seldom reach,
-# the rule would still stop a few rows, and most of them would be bad. Then no row stops. Lowering
-# the limit can only help the promise.
+# exact values it is 1. `explain` adds one safeguard, for thresholds that the steps seldom reach: if
+# most of the calibration rows that would stop are bad, it sends every row to the reference. That
+# amounts to a lower limit, which can only help the promise.
 #
 # ## When the reference is a sample
 #
@@ -220,12 +220,13 @@ print("Least, median and most calls:", np.percentile(result.calls, [0, 50, 100])
 # could do, we *shake* the values: we add random errors of those sizes, 48 times, and measure the
 # similarity each time. This works for any measure, and `explain` uses it in three ways.
 #
-# 1. **A calibration row's error counts against it.** Its $y_k$ is lowered by the spread of the
-#    shaken similarities, from their median to a quartile. Its reference is drawn afresh, because
-#    a trained explainer learns some of the errors of the sample that it was trained on.
+# 1. **A calibration row's error counts against it.** We measure the gap between the median of the
+#    shaken angles and the quartile farther from it, and add that gap to the row's angle. The
+#    reference uses new coalitions, and not those of training. Otherwise a trained explainer would
+#    share its errors, and the two would agree too well.
 # 2. **A recomputed row's reference is refined.** Its sample doubles until every shake, at one and a
-#    half times the errors, stays within $\tau$. Once a sample would cost over half as much as
-#    exact values, the row gets those.
+#    half times the errors, has a similarity of at least $\tau$ to the unshaken values. Once a sample
+#    would cost over half as much as exact values, the row gets those.
 # 3. **A near tie is reported.** If the fifth and sixth values are almost equal, no sample may settle
 #    which is larger. At a cap on calls, the row is marked `unsettled`, and its
 #    `lower` is the least similarity among the shakes. The cap is about two million calls over a
@@ -235,6 +236,8 @@ print("Least, median and most calls:", np.percentile(result.calls, [0, 50, 100])
 # every coalition, on the first 14 and 20 columns of Heloc, with one baseline row and with a
 # background. Each line of the table is the mean over those four games, both methods and four
 # resplits. A line names the similarity and the threshold, or "interval" where none was asked for.
+# [Chapter 17](17_similarities.py) explains the similarities: `distance` also sees errors of scale,
+# and a `top5` of 1 means the same five largest features.
 # "Outside" is the share of rows whose true similarity is outside `lower` to `upper`, which
 # should be at most 5%. The figures are recorded, by `python -m benchmarks --only promise`.
 
@@ -261,7 +264,7 @@ say(
 )
 
 # %% [markdown]
-# A strict promise sends most rows to the reference, partly because the calibration rows' own
+# A strict promise sends many rows to the reference, partly because the calibration rows' own
 # reference is too rough to show that a step was that good. `calibrate(X, min_similarity=0.999)`
 # refines theirs too.
 #
@@ -338,23 +341,28 @@ say(
 # %% [markdown]
 # ## Inside the growing sample
 #
-# The promise does not depend on this section, but the cost does. KernelSHAP fits one effect for each
-# feature, and treats every interaction as noise. The growing sample gives each interaction a random
-# size, larger among the features that have mattered so far, and asks which Shapley values are most
-# likely after the calls that it has made. A model of that kind is called a *Gaussian process*.
+# The promise does not depend on this section, but the cost does. It is about the game with one baseline
+# row. Over a {term}`background`, the steps simply average random orders of the features.
+#
+# KernelSHAP fits one effect for each feature, and treats every interaction as noise. The growing
+# sample gives each interaction a random size, larger among the features that have mattered so far. It
+# then asks which Shapley values are most likely after the calls that it has made. A model of that kind
+# is called a *Gaussian process*.
 #
 # ::::{admonition} The derivation, in the names of `cpshap/approximators/gaussian_process.py`
 # :class: dropdown
 # **Contrasts.** Write a coalition as a vector of `signs`, $z_j=+1$ if feature $j$ is inside it and
-# $-1$ if not. Its `contrast` is $v(S)-v(\bar S)$. Swapping $S$ and $\bar S$ negates both the signs
-# and the contrast, so the contrast is a sum of products of an *odd* number of signs:
+# $-1$ if not. Its `contrast` is $v(S)-v(\bar S)$. Any function of the signs can be written as a
+# sum of their products, with one coefficient $a_T$ for each set $T$ of features. Going from $S$ to
+# $\bar S$ negates every sign, so the products of an even number of signs cancel in a contrast:
 #
 # $$
 # \mathtt{contrast}(z)=\sum_{T\text{ odd}} a_T\prod_{j\in T} z_j .
 # $$ (eq-16-terms)
 #
 # In Shapley's formula, $v(S)$ and $v(\bar S)$ have opposite weights, so the values depend on the
-# contrasts alone. By symmetry, each term is shared equally among its features:
+# contrasts alone. With every sign $+1$, the term for $T$ adds $a_T$ to $v(N)-v(\emptyset)$. By
+# symmetry, the features of $T$ share that equally:
 #
 # $$
 # \phi_j=\sum_{T\ni j} a_T\,/\,|T| .
@@ -363,12 +371,19 @@ say(
 # **Before any call.** Take the $a_T$ to be independent and normal, with mean zero. Both
 # {eq}`eq-16-terms` and {eq}`eq-16-shares` are linear in them, so contrasts and values are jointly
 # normal. We need three things: the `covariance` between two contrasts, the `cross` covariance between
-# a contrast and a value, and the variance of a value `before` any call. Each has an additive part and
-# a joint part.
+# a contrast and a value, and the variance of a value `before` any call. For coalitions with the signs
+# $z$ and $z'$, independence makes the first of these
+#
+# $$
+# \sum_{T\text{ odd}}\operatorname{Var}(a_T)\prod_{j\in T}z_jz'_j .
+# $$ (eq-16-covariance)
+#
+# Each of the three has a part for single features, and a part for interactions.
 #
 # **The additive part.** Feature $j$'s own term has the variance $\mathtt{singles}_j$. If there are
 # fast values, we add one more additive term along their direction `prior`, with the variance `trust`.
-# An additive term is its own Shapley value, so its covariance with $\phi_j$ is
+# In an additive term, each feature's coefficient is its Shapley value. So the covariance between the
+# contrast at $z$ and $\phi_j$ is
 #
 # $$
 # \begin{aligned}
@@ -380,9 +395,10 @@ say(
 # It adds $\mathtt{additive}(z)\cdot z'$ to the covariance of the contrasts at $z$ and $z'$, and
 # $\mathtt{singles}_j+\mathtt{trust}\,\mathtt{prior}_j^2$ to the variance of $\phi_j$.
 #
-# **The joint part.** There are too many sets $T$ to list, so we choose variances whose sum has a
+# **The interactions.** There are too many sets $T$ to list, so we choose variances whose sum has a
 # closed form. Give each feature a rate, and let
-# $\mathtt{agreement}=\sum_j \mathtt{rates}_j\,z_jz'_j$. Because $z_jz'_j=\pm1$,
+# $\mathtt{agreement}=\sum_j \mathtt{rates}_j\,z_jz'_j$. For a sign $s$, we have
+# $e^{rs}=\cosh r\,(1+s\tanh r)$. Each $z_jz'_j$ is a sign, so
 #
 # $$
 # \begin{aligned}
@@ -392,29 +408,32 @@ say(
 # $$
 #
 # where $\mathtt{slopes}_j=\tanh\mathtt{rates}_j$ and $\mathtt{height}=\prod_j\cosh\mathtt{rates}_j$.
-# Multiplying out gives one term for every set $T$, and $\sinh$ keeps the odd ones. So the covariance
+# Multiplying out gives one term for every set $T$, and $\sinh$ keeps the odd ones. We subtract
+# `agreement`, which is most of the single features' terms, since those have their own part:
 #
 # $$
 # \mathtt{joint}=\sinh(\mathtt{agreement})-\mathtt{agreement}
 # $$
 #
-# gives $a_T$ the variance $\mathtt{height}\prod_{j\in T}\mathtt{slopes}_j$, less $\mathtt{rates}_j$
+# Matching this to {eq}`eq-16-covariance` gives $a_T$ the variance
+# $\mathtt{height}\prod_{j\in T}\mathtt{slopes}_j$, less $\mathtt{rates}_j$
 # if $T$ is the single feature $j$. All of this part is multiplied by the setting `interaction`.
 #
-# **Its share of the values.** For odd $|T|$, the fraction $1/|T|$ is the mean of $u^{|T|-1}$ over
-# $u$ from $-1$ to $1$. For even $|T|$ that mean is zero. This turns the sum over all the sets that
+# **Its share of the values.** For odd $|T|$, the fraction $1/|T|$ is the mean of $x^{|T|-1}$ over
+# $x$ from $-1$ to $1$. For even $|T|$ that mean is zero. This turns the sum over all the sets that
 # hold $j$ into the mean of one product:
 #
 # $$
 # \begin{aligned}
 # &\mathtt{joint\_cross}_j=\mathtt{height}\;\mathtt{slopes}_j\,z_j\\
-# &\quad\times\operatorname*{mean}_u\prod_{i\ne j}(1+u\,\mathtt{slopes}_i\,z_i)\\
+# &\quad\times\operatorname*{mean}_x\prod_{i\ne j}(1+x\,\mathtt{slopes}_i\,z_i)\\
 # &\quad-\mathtt{rates}_j\,z_j .
 # \end{aligned}
 # $$
 #
-# The code takes that mean from six `NODES`. A value's own variance has $1/|T|^2$ in place of $1/|T|$,
-# so `joint_variance` is the same expression with $uu'$ for $u$, a mean over both, and every sign $+1$.
+# The code takes that mean as a weighted average at six values of $x$, the `NODES`.
+# A value's own variance has $1/|T|^2$ in place of $1/|T|$,
+# so `joint_variance` is the same expression with $xx'$ for $x$, a mean over both, and every sign $+1$.
 #
 # **After the calls.** Let `covariance` be the matrix for the pairs that we have evaluated, and
 # `inverse` its inverse. A little `noise` is added to its diagonal, except for the pair of everyone and
@@ -431,7 +450,8 @@ say(
 #
 # **The size of the errors.** `unknown` is each value's remaining variance, but only up to a `scale`,
 # since we made up the sizes of the terms. The contrasts tell us that scale. With `precision` the
-# diagonal of `inverse`, predicting each contrast from all the others leaves
+# diagonal of `inverse`, a standard identity says by how much each contrast is missed when it is
+# predicted from all the others. The division is entry by entry:
 #
 # $$
 # \mathtt{misses}=\frac{\mathtt{inverse}\;\mathtt{contrasts}}{\mathtt{precision}} .
@@ -444,7 +464,7 @@ say(
 # **Learning what matters.** The rest is in `pairs.py`. A feature's `importance` is the root of its
 # squared value plus its variance, from the last fit. Its `shares` are its part of the total
 # importance, after a `floor` is added. The `singles` are in proportion to the squared shares, and the
-# `rates` are `order` times the shares, up to 0.6. A kernel that was shaped on few pairs fits them too
+# `rates` are `order` times the shares, up to 0.6. A process that was shaped on few pairs fits them too
 # well, so `caution` enlarges the early errors. `last_chance` shrinks those of the last step, so that
 # fewer rows go on to the reference.
 #
@@ -452,11 +472,19 @@ say(
 # So `proxy.py` fits single and pairwise effects to the log-odds, and passes them through that
 # function. This proxy costs no calls, so its Shapley values come from a large sample. The process is
 # then fitted to what the proxy misses, and the two sets of values are added. Each row keeps that
-# result unless its variance, which is estimated more harshly, is over three times the plain one's.
-# For such a row the importance, too, is learned from the log-odds.
+# result unless its variance is over three times the plain one's. The allowance is there because that
+# variance also counts how far the proxy has bent towards each pair. Whenever a proxy is tried, the
+# importance is learned from the log-odds too.
 # ::::
 #
-# The sample has many settings. To see what each is worth, we change one at a time and divide the
+# The sample has many settings. Those that the derivation does not name are:
+#
+# - `first_pairs`, `last_pairs` and `growth`, which say how many pairs of coalitions each step has;
+# - `candidates`: each new pair is the one of so many random pairs that is least like the earlier ones;
+# - `refit_pairs`: below this many pairs, a step learns the importance again, up to three more times;
+# - `proxy_pairs` and `proxy_ridge`: the size of the proxy's own sample, and a penalty on its effects.
+#
+# To see what each setting is worth, we change one at a time from its default, and divide the
 # results by those of the defaults. So above 1 means that the default does better. The first two
 # columns are the calls for a promise of that cosine. The last two are the mean angle to the true
 # values, at the first and at the last step.
@@ -472,7 +500,10 @@ for width, name in {"Wide": "ablation", "Narrow": "ablation_narrow"}.items():
     lines[["change", "figure"]] = lines.measure.str.split(": ", expand=True)
     ratios = lines.pivot_table("value", "change", "figure", sort=False)
     worth[width] = ratios.rename(columns=str.capitalize)
-    table(worth[width].rename_axis(index=f"{width} tables", columns=None), 2)
+    changes = [change.split("=") for change in ratios.index]
+    labels = [f"{key}: {getattr(sample, key):g} to {new}" for key, new in changes]
+    shown = worth[width].set_axis(labels)
+    table(shown.rename_axis(index=f"{width} tables", columns=None), 2)
 wide = worth["Wide"]
 narrow = worth["Narrow"]
 say(
@@ -480,9 +511,9 @@ say(
     f"{wide.at['interaction=0', 'Calls at 0.99']:.1f} times the calls on the wide tables. `caution`, "
     "`candidates`, `order`, `trust` and the proxy each save calls in both tables. `first_pairs`, "
     "`last_pairs` and `growth` only lay out the steps. Like `last_chance`, they trade one threshold or "
-    "table against another. `refit_pairs` improves the first step, which is all that a row gets "
-    "without `min_similarity`.\n\n"
-    "Three settings are close calls. Without `floor`, the wide tables take "
+    "table against another. `refit_pairs` improves the first step, which is all that `adaptive` gives "
+    "a row without `min_similarity`.\n\n"
+    "Three settings are worth little. Without `floor`, the wide tables take "
     f"{wide.at['floor=0', 'Calls at 0.99']:.2f} times the calls at 0.99, but the narrow ones end with "
     f"{narrow.at['floor=0', 'Last error']:.2f} times the error. `noise` and `proxy_ridge` keep two "
     "matrices safely invertible, and save a few calls in a hundred at best."
@@ -501,8 +532,8 @@ say(
 #   coalition in a thousand can escape both its values and its standard errors.
 # - `shapiq` has a Gaussian process of its own, `ShaplEIG`, which also chooses each next coalition.
 #   We have not measured it.
-# - Over a {term}`background`, a step gives each background row its own orders of the features. The
-#   promise holds there too, but the benchmark does not cover it.
+# - Over a {term}`background`, the promise holds too, but our comparison of calls with the peers does
+#   not cover it.
 #
 # ## Summary
 #

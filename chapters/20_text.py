@@ -12,7 +12,7 @@
 # In "the soup was not bad", which word makes the review a good one? Words act together, so sharing
 # out the credit takes many model calls, and each call to a language model is slow.
 # {cite:t}`alkhatib2024` name text as future work, in their Section 6. We build the method on a small
-# stand-in, then read a recorded run of the same steps on DistilBERT.
+# toy model, then read a recorded run of the same steps on DistilBERT.
 #
 # :::{admonition} Objectives
 # :class: tip
@@ -28,6 +28,9 @@
 # probability that what remains is a good review. `cpshap` needs only that function and the number
 # of players. Our made-up sentences will all have nine words. For sentences of any length, a game
 # says how many words each has, in a method `count_features`.
+#
+# Below, each coalition is a mask with `True` for the words that stay. The sentences may share their
+# coalitions or each have their own. The game returns one worth for each sentence and coalition.
 
 # %%
 import numpy as np
@@ -48,7 +51,7 @@ class WordGame(Game):
 
 
 # %% [markdown]
-# Our stand-in model adds up adjectives. The word just before one may strengthen or reverse it.
+# Our toy model adds up adjectives. The word just before one may strengthen or reverse it.
 
 # %%
 from itertools import pairwise
@@ -59,7 +62,7 @@ ADJECTIVES = {"superb": 4, "good": 2, "fine": 1, "dull": -1, "bad": -2, "awful":
 MODIFIERS = {"very": 1.5, "quite": 0.8, "not": -0.7}
 
 
-def stand_in(texts):
+def toy_model(texts):
     pairs = (pairwise(["", *text.split()]) for text in texts)
     scores = [
         sum(MODIFIERS.get(a, 1) * ADJECTIVES.get(b, 0) for a, b in p) for p in pairs
@@ -71,7 +74,7 @@ def stand_in(texts):
 rng, clause = np.random.default_rng(0), [[*MODIFIERS], [*ADJECTIVES]]
 slots = [["soup", "fish"], *clause, ["wine", "music"], *clause, ["cake"], *clause]
 sentences = np.column_stack([rng.choice(words, 200) for words in slots])
-game = WordGame(stand_in, n_words=9)
+game = WordGame(toy_model, n_words=9)
 print(*sentences[0])
 
 # %% [markdown]
@@ -92,7 +95,7 @@ from cpshap.similarity import cosine
 
 exact = exact_values(game, sentences)
 shortcut = game.output(sentences)[:, None] - game(sentences, ~np.eye(9, dtype=bool))
-print(f"Mean cosine on the stand-in: {cosine(shortcut, exact).mean():.2f}")
+print(f"Mean cosine on the toy model: {cosine(shortcut, exact).mean():.2f}")
 
 # %% [markdown]
 # Now the real model: DistilBERT {cite:p}`sanh2019`, fine-tuned on the SST-2 film reviews. Here are
@@ -151,7 +154,8 @@ show(
 #
 # The growing sample and the {term}`stopping rule` of [Enough calls](16_enough_calls.py) take any
 # game, and need no training. `Engine` runs them. It is the part of `ConformalExplainer` that knows
-# nothing about tables. We calibrate it on half of the sentences, which take every step.
+# nothing about tables. We calibrate it on half of the sentences. Each of those runs to the last
+# step, so that we see its error at every step.
 
 # %%
 from cpshap.engine import Engine
@@ -212,7 +216,8 @@ say(
     f"{1000 * reviews.seconds_a_call.median():.0f} ms on one core of an {reviews.hardware[0]}. The few "
     "long sentences weigh heavily on the exact values: the median sentence needs "
     f"{every.median():.0f} calls. Calibrating costs the reference values of 200 sentences, about "
-    f"{200 * (reviews.reference_calls * reviews.seconds_a_call).mean() / 60:.0f} minutes."
+    f"{200 * (reviews.reference_calls * reviews.seconds_a_call).mean() / 60:.0f} minutes. That is less "
+    "than their exact values would take, because the longest sentences get a sampled reference."
 )
 
 # %% [markdown]
@@ -248,7 +253,7 @@ say(
 # %% [markdown]
 # :::{exercise}
 # :label: ex-20-groups
-# Split the stand-in's new sentences by how often they say "not". Which cost most? Is each group
+# Split the toy model's new sentences by how often they say "not". Which cost most? Is each group
 # promised 95%?
 # :::
 
