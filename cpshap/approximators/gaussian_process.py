@@ -77,7 +77,7 @@ def joint_cross(rates: np.ndarray, signs: np.ndarray) -> np.ndarray:
     rates = rates[:, None]
     slopes = np.tanh(rates)
     height = np.cosh(rates).prod(axis=2, keepdims=True)
-    scaled = NODES[:, None] * slopes  # u * slopes at each node u: (items, nodes, features)
+    scaled = NODES[:, None] * slopes  # x * slopes at each node x: (items, nodes, features)
     # The product of 1 + scaled * signs over all the features, as a sum of logarithms.
     even_part = np.log1p(-(scaled**2)).sum(axis=2) / 2
     products = np.exp(signs @ np.arctanh(scaled).mT + even_part[:, None])  # (items, pairs, nodes)
