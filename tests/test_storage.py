@@ -39,7 +39,7 @@ X, SCORE = numeric_table(200, 14)
 @pytest.fixture(scope="module")
 def explainer(short_training):
     model = XGBClassifier(n_estimators=10).fit(X, SCORE > 0)
-    return ConformalExplainer(model, 0.9, random_state=None).fit(X[:120]).calibrate(X[120:150])
+    return ConformalExplainer(model, 0.9, random_state=3).fit(X[:120]).calibrate(X[120:150])
 
 
 @pytest.fixture
@@ -77,6 +77,13 @@ def test_every_method_survives_a_round_trip(explainer, method, with_rows, tmp_pa
         .to_frame()
         .equals(original.calibrate(X[170:]).explain(X[:40]).to_frame())
     )
+
+
+def test_a_seed_that_was_drawn_at_random_is_saved(explainer, saved):
+    original = ConformalExplainer(explainer.model, method="adaptive", random_state=None)
+    original.fit(X[:120]).calibrate(X[120:150]).save(saved)
+    expected = original.explain(X[180:], 0.999).to_frame()
+    assert results_after_loading(saved, explainer.model).equals(expected)
 
 
 def test_a_new_process_gives_identical_results_without_the_books_tools(explainer, saved, tmp_path):
@@ -240,7 +247,7 @@ def test_no_default_of_the_code_changes_a_loaded_explainer(explainer, method, sa
     assert results_after_loading(saved, explainer.model).equals(before)
 
     def forget_a_constant(part):
-        for name in ("last_orders", "power", "gamma", "floor"):
+        for name in ("seed", "power", "gamma", "floor"):
             part["fields"].pop(name, None)
 
     edit_parts(saved, forget_a_constant)
