@@ -275,17 +275,18 @@ say(
 # the square root of the sum of their squares.)
 
 # %% tags=["remove-input"]
-from cpshap import reference
+from cpshap.reference import Precision
 
+precision = Precision()
 say(
-    f"- With up to {reference.MAX_EXACT_FEATURES} features, it uses the exact formula.\n"
+    f"- With up to {precision.max_exact_features} features, it uses the exact formula.\n"
     "- With more, it uses the **original form with paired sampling**. Unlike our `sample`, it "
     "avoids repeats: where the coalitions of one size are few enough, it deals them out like cards, "
     "each at most once, and weights them to match the kernel.\n"
-    f"- It starts with at least {reference.FIRST_COALITIONS:,} coalitions and keeps doubling them. It "
+    f"- It starts with at least {precision.first_coalitions:,} coalitions and keeps doubling them. It "
     "stops for a row once the values have *settled*, which means that the length of their last change "
-    f"is at most {reference.TOLERANCE:.0%} of their own length. It stops at "
-    f"{reference.MAX_COALITIONS:,} coalitions in any case."
+    f"is at most {precision.tolerance:.0%} of their own length. It stops at "
+    f"{precision.max_coalitions:,} coalitions in any case."
 )
 
 # %% [markdown]
