@@ -300,10 +300,12 @@ say(
 # [The paper, section by section](../book/paper.md) says where the book treats each of its parts.
 
 # %% tags=["remove-input"]
-from cpshap import difficulty, reference
+from cpshap import difficulty
 from cpshap.approximators import fastshap
 from cpshap.datasets import CATALOGUE
+from cpshap.reference import Precision
 
+precision = Precision()
 inferred = sum(not entry.id_confirmed for entry in CATALOGUE.values())
 say(f"""
 **The data**
@@ -319,13 +321,13 @@ say(f"""
 
 **Where we do something else**
 
-5. **The reference is exact up to {reference.MAX_EXACT_FEATURES} features,** counted after one-hot
+5. **The reference is exact up to {precision.max_exact_features} features,** counted after one-hot
    encoding. Above that it is {{term}}`KernelSHAP` with {{term}}`paired sampling` and the sampled
    Gram matrix. The paper names the unbiased form of {{cite:t}}`covert2021`, but the authors' earlier
    code calls ours by that name, so this is probably no deviation. Both converge to the same values.
 6. **The sampling and stopping rules are ours.** Coalitions are stratified by size and shared by all
-   rows. The sample doubles until a row's values move by less than {reference.TOLERANCE:.0%} of their
-   length, up to {reference.MAX_COALITIONS:,} coalitions.
+   rows. The sample doubles until a row's values move by less than {precision.tolerance:.0%} of their
+   length, up to {precision.max_coalitions:,} coalitions.
 7. **The {{term}}`similarity regressor` is a histogram booster,** with the paper's 600 trees and
    scikit-learn's default depth and learning rate. The paper says only "gradient-boosting regressors".
 8. **We add {difficulty.FLOOR:g}** to the paper's Eqs. 18 to 20, so that no difficulty is zero.
