@@ -23,7 +23,7 @@ class Trace:
     doubts: np.ndarray
     """How far off each step's values may be, as an angle."""
     similarities: np.ndarray
-    """Their similarity to the true values: the lowest that the reference makes plausible."""
+    """Their lowest similarity to the true values that the reference makes plausible."""
     calls: np.ndarray | None
     """The model calls up to and with each step. Files of version 2 lack them."""
 
