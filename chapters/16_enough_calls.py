@@ -10,12 +10,16 @@
 # # Enough calls
 #
 # How many samples are enough? Everyone who estimates Shapley values asks this, and usually answers
-# with one budget for all rows. But some rows are easy and some are hard. Here each row gets model
-# calls until it can be trusted, under the promise of [Chapter 15](15_trust_or_recompute.py).
+# with one *budget*: the same number of model calls for every row. But some rows are easy and some are
+# hard. Here each row gets model calls until its values can be trusted.
+#
+# The promise is that of [Chapter 15](15_trust_or_recompute.py). Values are *bad* if their similarity
+# to the true values is below a threshold $\tau$. At a {term}`confidence` $c$, on average at most a
+# share $1-c$ of the rows end with bad values.
 #
 # :::{admonition} Objectives
 # :class: tip
-# In about 35 minutes, you will:
+# In about 40 minutes, you will:
 # - see why "stop when the values settle" breaks its promise;
 # - calibrate a {term}`stopping rule`, and prove that one test covers all its steps;
 # - keep that promise when the reference is itself a sample;
@@ -24,12 +28,15 @@
 #
 # ## An estimate settles
 #
-# `GrowingSample` evaluates a few {term}`coalitions <coalition>` and their complements, then half as
-# many again at each step. Where KernelSHAP fits a sum of single effects, it fits a Gaussian process
-# that also expects the important features to interact. Each step gives values and cautious standard
-# errors. Their size beside the values, as an angle, is the row's *doubt*.
+# We need an estimate that improves in steps, and `GrowingSample` is one. Its first step calls the
+# model on a few *pairs*. A pair is a {term}`coalition` and its complement, the coalition of all the
+# other features. Each later step adds pairs, so that the sample grows by about half.
 #
-# We run every step on 400 of Abalone's rows, whose exact values we can afford.
+# After each step, the sample gives an estimate of every Shapley value, and a cautious
+# {term}`standard error` for that estimate. [A later section](#inside-the-growing-sample) says how.
+#
+# To watch the estimates improve, we need the true values. So we take 400 rows of Abalone, which has
+# few enough features for exact values. Masked features come from one {term}`baseline row`.
 
 # %%
 import numpy as np
@@ -44,17 +51,34 @@ game = masking_game(model, splits.train, baseline=0.0)
 rows = splits.calibration[:400]
 exact = exact_values(game, rows)
 
-# %%
-from cpshap.similarity import cosine
+# %% [markdown]
+# Now we run every step on every row. A `session` remembers the calls so far, and `advance` takes the
+# next step for the rows that we name. We stack the results into arrays of the shape
+# (rows, steps, features).
 
+# %%
 sample = GrowingSample()
 session = sample.start(game, rows)
 everyone = np.arange(len(rows))
 steps = [session.advance(everyone) for _ in range(session.n_steps)]
-values, errors = np.stack(steps, axis=2)  # Each is shaped (rows, steps, features).
-doubts = np.arctan2(np.linalg.norm(errors, axis=2), np.linalg.norm(values, axis=2))
-similarity = cosine(values, exact[:, None])
-calls = 1 + 2 * np.array(sample.sizes(game))
+values = np.stack([step.values for step in steps], axis=1)
+errors = np.stack([step.errors for step in steps], axis=1)
+
+# %% [markdown]
+# For each step we want to know the cost and the quality. The cost is two calls for each pair so far,
+# and one call for the unmasked row. The quality is the {term}`cosine similarity` to the exact values.
+
+# %%
+from cpshap.similarity import cosine
+
+calls = 2 * np.array(sample.sizes(game)) + 1
+similarity = cosine(values, exact[:, None])  # Shaped (rows, steps).
+for step, cost in enumerate(calls):
+    print(f"{cost:3d} calls: mean similarity {similarity[:, step].mean():.4f}")
+
+# %% [markdown]
+# Each line is one step, and more calls give better values on average. But the mean hides how much the
+# rows differ. The figure follows two of them.
 
 # %% tags=["hide-input"]
 import matplotlib.pyplot as plt
@@ -78,8 +102,8 @@ for ax, row, title in zip(
 axes[0].set_ylabel("Shapley value")
 show(
     "fig-settling",
-    caption="The three largest values of two rows approach the exact ones (dotted). A budget that "
-    "suits the hard row is wasted on the easy one.",
+    caption="The estimates of each row's three largest values approach the exact values (dotted). A "
+    "budget that suits the hard row is wasted on the easy one.",
     alt="Two line charts. On the left the lines are level almost at once; on the right they wander "
     "before they settle.",
 )
@@ -87,55 +111,107 @@ show(
 # %% [markdown]
 # ## Settled is not the same as right
 #
-# We want a {term}`cosine similarity` of $\tau=0.99$ for 95% of the rows. The usual rule stops once a
-# step hardly moves the values: say, by an angle below $\arccos\tau$. A row that never stops gets the
-# {term}`reference values`.
+# We want a similarity of at least $\tau=0.99$ for 95% of the rows. For a new row we have no exact
+# values, so a {term}`stopping rule` must decide from the sample alone when to stop. A row that stops
+# at no step gets the {term}`reference values`, which here cost a call for every coalition.
+#
+# We will try several rules, so we first write a function that tests one. It takes two arrays of the
+# shape (rows, steps): whether the rule lets the row stop at that step, and the true similarity there.
 
 # %%
 tau = 0.99
+confidence = 0.95
+calls_with_reference = calls[-1] + 2**game.n_features
 
 
-def outcome(stops, which):
-    """The mean calls of these rows, and the share of them that ends below tau."""
-    step = np.column_stack([stops, np.ones(len(stops), bool)]).argmax(axis=1)
-    cost = np.append(calls, calls[-1] + 2**game.n_features)
-    is_bad = np.column_stack([similarity[which] < tau, np.zeros(len(stops), bool)])
-    return cost[step].mean(), is_bad[np.arange(len(step)), step].mean()
+def outcome(may_stop, similarity):
+    """The mean calls a row, and the share of rows that end with bad values."""
+    stops = may_stop.any(axis=1)
+    step = may_stop.argmax(axis=1)  # The first step at which each row may stop.
+    cost = np.where(stops, calls[step], calls_with_reference)
+    similarity_there = similarity[np.arange(len(step)), step]
+    is_bad = stops & (similarity_there < tau)
+    return cost.mean(), is_bad.mean()
 
-
-# %%
-moves = np.full(doubts.shape, np.inf)
-moves[:, 1:] = np.arccos(cosine(values[:, 1:], values[:, :-1]))
-spent, below = outcome(moves < np.arccos(tau), everyone)
-print(f"{spent:.0f} calls a row, and {below:.1%} of rows below {tau}")
 
 # %% [markdown]
-# That is more than 5%. Two steps share most of their coalitions, so they can share their error. And
-# the rule looks again and again, and stops at the first calm moment, which may be luck. A stricter
-# limit would help, but how strict?
+# The usual rule stops once the values have settled. Call the angle between one step's values and the
+# previous step's values the *move*. We can accept an error as large as the angle $\arccos\tau$, so it
+# seems fair to stop at the first move that is smaller than that angle.
+
+# %%
+moves = np.full(similarity.shape, np.inf)  # No row may stop at its first step.
+moves[:, 1:] = np.arccos(cosine(values[:, 1:], values[:, :-1]))
+mean_calls, share_bad = outcome(moves < np.arccos(tau), similarity)
+print(f"{mean_calls:.0f} calls a row, and {share_bad:.1%} of the rows end bad")
+
+# %% [markdown]
+# More than 5% of the rows end bad, so this rule breaks the promise. There are two reasons.
+#
+# - Consecutive steps share most of their coalitions, so they can share their error. The values then
+#   hardly move, although they are wrong.
+# - The rule looks again and again, and stops at the first small move. One small move may be luck.
+#
+# A stricter limit on the move would help, but how strict? The {term}`calibration rows` can tell us.
 #
 # ## Calibrate the limit
 #
-# Let a row have the doubt $u_k$ and the true similarity $y_k$ at step $k$, and stop at its first
-# $u_k<\lambda$. Whatever $\lambda$ is, it can stop only at a *record*: a step whose doubt is lower
-# than all before. Its score is the least doubt at which it could stop too soon,
+# A *doubt* is any number that guesses how wrong a row's values are at a step. The move is one doubt.
+# The standard errors give another: we compare the length of the vector of standard errors with the
+# length of the vector of values, and turn that ratio into an angle.
+
+# %%
+error_lengths = np.linalg.norm(errors, axis=2)
+value_lengths = np.linalg.norm(values, axis=2)
+doubts = np.arctan2(error_lengths, value_lengths)  # Shaped (rows, steps).
+
+# %% [markdown]
+# Write $u_k$ for a row's doubt at step $k$, and $y_k$ for its true similarity there. The rule stops
+# the row at the first step with $u_k<\lambda$. Our task is to choose the limit $\lambda$.
+#
+# Call a step a *record* if its doubt is lower than the doubt of every earlier step. Whatever the limit
+# is, a row can stop only at a record. At any other step, an earlier doubt was at least as low, and
+# would have stopped the row already. Here is a made-up row:
+#
+# | Step $k$ | Doubt $u_k$ | Record? | Similarity $y_k$ | Bad? |
+# |---|---|---|---|---|
+# | 1 | 0.30 | Yes | 0.950 | Yes |
+# | 2 | 0.20 | Yes | 0.980 | Yes |
+# | 3 | 0.25 | No | 0.970 | Yes |
+# | 4 | 0.10 | Yes | 0.995 | No |
+#
+# A limit above 0.20 stops this row at step 1 or 2, with bad values. A limit of 0.20 or less is safe
+# for this row. We call 0.20 the row's *score*. In general, the score is the lowest doubt among the
+# row's bad records,
 #
 # $$
 # s=\min\{u_k : k \text{ is a record},\ y_k<\tau\},
 # $$ (eq-stopping-score)
 #
-# or infinity if there is no such step. We take as $\lambda$ the $j$-th smallest score of the $n$
-# {term}`calibration rows`, with $j=\lfloor(n+1)(1-c)\rfloor$.
+# or infinity if the row has no bad record.
+#
+# A row can end bad only if its score is below the limit. So we want a limit with at most a share $1-c$
+# of the scores below it. We sort the scores of the $n$ calibration rows, and take the $j$-th smallest
+# as $\lambda$, with $j=\lfloor(n+1)(1-c)\rfloor$. The next cell does so, with our first 200 rows as
+# the calibration rows.
 
 
 # %%
-def limit(doubts, similarity):
-    is_record = doubts <= np.minimum.accumulate(doubts, axis=1)
-    scores = np.where(is_record & (similarity < tau), doubts, np.inf).min(axis=1)
-    return np.sort(scores)[(len(scores) + 1) // 20 - 1]  # 1 - c is one in twenty.
+def calibrated_limit(doubts, similarity):
+    lowest_so_far = np.minimum.accumulate(doubts, axis=1)
+    is_record = doubts <= lowest_so_far
+    is_bad = similarity < tau
+    scores = np.where(is_record & is_bad, doubts, np.inf).min(axis=1)
+    j = int((len(scores) + 1) * (1 - confidence))
+    return np.sort(scores)[j - 1]
 
+
+limit = calibrated_limit(doubts[:200], similarity[:200])
+print(f"Stop at the first doubt below {limit:.3f}")
 
 # %% [markdown]
+# This one limit serves every step of every new row, and it keeps the promise.
+#
 # :::{prf:theorem} One test covers every step
 # :label: thm-stopping
 # Fix the steps, the doubt and $\tau$ without looking at the calibration rows. If those rows and the
@@ -144,102 +220,155 @@ def limit(doubts, similarity):
 # :::
 #
 # :::{prf:proof}
-# The reference has similarity 1, so a bad delivery means that the row stopped at a step with
-# $y_k<\tau$. There $u_k<\lambda$, and no earlier doubt was below $\lambda$. So $k$ is a record, and
-# the row's score has $s\le u_k<\lambda$.
+# **A row that ends bad has a score below the limit.** The reference has similarity 1, so the row must
+# have stopped at a step $k$ with $y_k<\tau$. There $u_k<\lambda$, and no earlier doubt was below
+# $\lambda$. So step $k$ is a bad record, and the row's score has $s\le u_k<\lambda$.
 #
-# Then fewer than $j$ of the other $n$ scores are at or below $s$. Among any $n+1$ numbers, tied or
-# not, that is true of at most $j$. Every score is the same function of its own row, so the scores are
-# exchangeable, and the chance that the new row is one of those is at most $j/(n+1)\le 1-c$.
+# **A score below the limit is rare.** The limit is the $j$-th smallest calibration score. So if the new
+# row has $s<\lambda$, fewer than $j$ of the other $n$ scores are at or below $s$. Call such a score
+# *low*. Of any $n+1$ scores, tied or not, at most $j$ are low: once the scores are sorted, each one
+# after the first $j$ has at least $j$ others at or below it.
+#
+# Every score is the same function of its own row, so the $n+1$ scores are exchangeable, and each has
+# the same chance of being low. For the new row, that chance is at most $j/(n+1)\le 1-c$.
 # :::
 #
-# The proof never counts the steps, so looking often needs no correction. It asks nothing of the
-# doubt, either. Step zero can be any fast explanation, with a {term}`judge`'s predicted angle as its
-# doubt; with no step after it, we are back at trust or recompute.
+# The proof never counts the steps, so looking often needs no correction. Nor does the proof assume
+# that the doubt is a good guess.
 #
-# `StoppingRule` finds the limits for a grid of thresholds at once.
+# The steps need not all be samples, either. We can put any fast explanation before them, as a *step
+# zero*, with a {term}`judge`'s predicted angle as its doubt. With step zero and no other step, we are
+# back at Chapter 15's choice: trust the fast values, or recompute.
+#
+# In `cpshap`, `StoppingRule` calibrates a limit for each of many thresholds at once. We check its
+# limit for our threshold against our own.
 
 # %%
 from cpshap.report.checks import agree
 from cpshap.stopping import StoppingRule
 
-rule = StoppingRule.calibrate(doubts[:200], similarity[:200], confidence=0.95)
-ours = limit(doubts[:200], similarity[:200])
-agree(ours, rule.limits[rule.thresholds == tau], tolerance=1e-3)
+rule = StoppingRule.calibrate(doubts[:200], similarity[:200], confidence=confidence)
+agree(limit, rule.limits[rule.thresholds == tau], tolerance=1e-3)
 
 # %% [markdown]
-# Now we {term}`resplit` the rows, and calibrate three doubts on 200 of them. The first knows nothing
-# about the row and just falls with each step, which gives all rows one budget.
+# The two limits differ only by rounding. Now we test the theorem on three kinds of doubt:
+#
+# - **One budget** knows nothing about the row, and just falls with each step. All rows then stop at
+#   the same step.
+# - **Last move** is the move, which broke the promise when we guessed its limit.
+# - **Standard errors** is the doubt that we have just calibrated.
+#
+# We {term}`resplit` the 400 rows 500 times. Each time, 200 rows calibrate a limit for each kind of
+# doubt, and the other 200 rows test that limit.
 
 # %%
-blind = np.broadcast_to(1 / calls, doubts.shape)
-kinds = {"One budget": blind, "Last move": moves, "Standard errors": doubts}
-rng, outcomes = np.random.default_rng(0), []
+same_for_all = np.broadcast_to(1 / calls, doubts.shape)
+kinds = {"One budget": same_for_all, "Last move": moves, "Standard errors": doubts}
+rng = np.random.default_rng(0)
+outcomes = []
 for _ in range(500):
-    held, test = np.split(rng.permutation(len(rows)), [200])
+    held, test = np.split(rng.permutation(len(rows)), 2)
     for name, doubt in kinds.items():
-        stops = doubt[test] < limit(doubt[held], similarity[held])
-        outcomes.append((name, *outcome(stops, test)))
-
-# %% tags=["hide-input"]
-found = pd.DataFrame(outcomes, columns=["Doubt", "Calls a row", "Below 0.99 (%)"])
-table(found.groupby("Doubt", sort=False).mean() * [1, 100], 1)
+        may_stop = doubt[test] < calibrated_limit(doubt[held], similarity[held])
+        mean_calls, share_bad = outcome(may_stop, similarity[test])
+        outcomes.append((name, mean_calls, share_bad))
 
 # %% [markdown]
-# Calibration brings each of them to 5% or less, up to the noise of the resplits. The choice of doubt
-# only sets the cost.
-#
+# The table gives the calls for a test row, and the share of test rows that end bad. Each figure is a
+# mean over the resplits.
+
+# %% tags=["hide-input"]
+found = pd.DataFrame(outcomes, columns=["Doubt", "Calls a row", "Bad (%)"])
+found = found.groupby("Doubt", sort=False).mean() * [1, 100]
+table(found, 1)
+
+# %% tags=["remove-input"]
+cost_of = found["Calls a row"]
+say(
+    "With a calibrated limit, every kind of doubt ends with at most 5% bad rows, up to the noise of "
+    "the resplits. The choice of doubt only sets the cost: the standard errors take "
+    f"{cost_of['Standard errors']:.0f} calls a row, the last move takes {cost_of['Last move']:.0f}, "
+    f"and one budget takes {cost_of['One budget']:.0f}."
+)
+
+# %% [markdown]
 # ## The short way
 #
-# `explain` does all this when given `min_similarity`, and `result.calls` is what each row cost. The
-# method `"adaptive"` has no step zero, so it needs no training: choose it when reference values for
-# thousands of rows are out of reach.
+# `ConformalExplainer` takes these steps for you when you give `explain` a `min_similarity`. The method
+# `"best"` uses its trained fast values as step zero. The method `"adaptive"` has no step zero, so it
+# is the rule that we have just built by hand. We calibrate `"adaptive"` on 200 rows, and explain 300
+# test rows. `result.calls` holds the model calls of each row.
 
 # %%
 from cpshap import ConformalExplainer
 
 explainer = ConformalExplainer(model, method="adaptive", baseline=0.0, progress=False)
-explainer.fit(splits.train).calibrate(splits.calibration[:200])
+explainer.fit(splits.train)
+explainer.calibrate(splits.calibration[:200])
 result = explainer.explain(splits.test[:300], min_similarity=tau)
-print("Least, median and most calls:", np.percentile(result.calls, [0, 50, 100]))
+print(f"Fewest calls: {result.calls.min():.0f}")
+print(f"Median calls: {np.median(result.calls):.0f}")
+print(f"Most calls:   {result.calls.max():.0f}")
 
 # %% [markdown]
-# `result.lower` now repeats the promise: for a row that stopped it is $\tau$, and for a row with
-# exact values it is 1. `explain` adds one safeguard, for thresholds that the steps seldom reach: if
-# most of the calibration rows that would stop are bad, it sends every row to the reference. That
-# amounts to a lower limit, which can only help the promise.
+# The easiest row stops long before the hardest, and no row had a budget fixed in advance.
+#
+# With `min_similarity`, `result.lower` repeats the promise. It is $\tau$ for a row that stopped at a
+# step, and 1 for a row that got exact values.
+#
+# `explain` adds one safeguard, for a threshold that the steps seldom reach. If most of the calibration
+# rows that would stop are bad, `explain` sends every row to the reference. That amounts to a lower
+# limit, which can only help the promise.
+#
+# To explain a batch of rows with your own model, see [Chapter 22](22_one_call.py). There,
+# `cpshap.explain(model, X, background=rows)` calibrates this same stopping rule on a random draw from
+# the batch itself. It masks features with a {term}`background` of many rows, and a surrogate model
+# gives step zero.
 #
 # ## When the reference is a sample
 #
-# The proof leaned on exact values twice: to know each $y_k$, and to say that a recomputed row has
-# similarity 1. Above 12 features the reference is a sample, with an error of its own. That hardly
-# matters at a cosine of 0.95. At 0.999, or for the top five features, the reference itself can be
-# the one that misses.
+# Our argument used exact values twice: to know each calibration row's $y_k$, and to say that a
+# recomputed row has similarity 1. Above 12 features the reference is a sample, with an error of its
+# own. That error hardly matters when we ask for a cosine of 0.95. When we ask for 0.999, or for the
+# right five largest features, the reference itself can miss.
 #
-# So the reference also reports a {term}`standard error` for each value. To see what those errors
-# could do, we *shake* the values: we add random errors of those sizes, 48 times, and measure the
-# similarity each time. This works for any measure, and `explain` uses it in three ways.
+# So the reference also reports a standard error for each of its values. To see what errors of those
+# sizes could do, we *shake* the reference values: we add random errors of those sizes, and measure the
+# similarity again. We do so 48 times. Shaking works for any measure of similarity, and `explain` uses
+# it in three ways.
 #
-# 1. **A calibration row's error counts against it.** We measure the gap between the median of the
-#    shaken angles and the quartile farther from it, and add that gap to the row's angle. The
-#    reference uses new coalitions, and not those of training. Otherwise a trained explainer would
-#    share its errors, and the two would agree too well.
-# 2. **A recomputed row's reference is refined.** Its sample doubles until every shake, at one and a
-#    half times the errors, has a similarity of at least $\tau$ to the unshaken values. Once a sample
-#    would cost over half as much as exact values, the row gets those.
-# 3. **A near tie is reported.** If the fifth and sixth values are almost equal, no sample may settle
-#    which is larger. At a cap on calls, the row is marked `unsettled`, and its
-#    `lower` is the least similarity among the shakes. The cap is about two million calls over a
-#    background, and an eighth of that against one baseline row.
+# 1. **The reference's error counts against a calibration row.** The shakes give 48 angles between the
+#    row's estimate and its reference. We take the distance from their median to the farther of their
+#    two quartiles, and add that distance to the measured angle. A rough reference thus makes the row
+#    look worse, and the limit stricter.
+# 2. **A recomputed row's reference is refined.** We shake the reference with one and a half times its
+#    standard errors. If any shake has a similarity below $\tau$ to the unshaken values, we double the
+#    sample and try again. Once the sample would cost over half as much as exact values, the row gets
+#    exact values.
+# 3. **A near tie is reported.** If the fifth and sixth largest values are almost equal, no sample may
+#    be able to say which is larger. So the doubling ends at a cap on calls. The row is then marked
+#    `unsettled`, and its `lower` is the least similarity among the shakes. The cap is about two million
+#    calls over a background, and an eighth of that against one baseline row.
 #
-# Standard errors are estimates, so this is a precaution and no theorem. We therefore check it against
-# every coalition, on the first 14 and 20 columns of Heloc, with one baseline row and with a
-# background. Each line of the table is the mean over those four games, both methods and four
-# resplits. A line names the similarity and the threshold, or "interval" where none was asked for.
-# [Chapter 17](17_similarities.py) explains the similarities: `distance` also sees errors of scale,
-# and a `top5` of 1 means the same five largest features.
-# "Outside" is the share of rows whose true similarity is outside `lower` to `upper`, which
-# should be at most 5%. The figures are recorded, by `python -m benchmarks --only promise`.
+# A calibration row's reference also uses new coalitions, and not those of training. Otherwise a
+# trained explainer would share the reference's errors, and would look better than it is.
+#
+# Standard errors are only estimates, so all this is a precaution and not a theorem. We therefore check
+# it on four games whose exact values we can still compute. The games use the first 14 or the first 20
+# columns of Heloc, with one baseline row or with a background.
+#
+# Each line of the table names a similarity and a threshold, or says "interval" where we asked for no
+# threshold. [Chapter 17](17_similarities.py) explains the similarities. In short, `spearman` compares
+# ranks, `distance` also sees errors of scale, and a `top5` of 1 means the same five largest features.
+# The columns are shares of the explained rows:
+#
+# - **Outside**: the true similarity is not between the row's `lower` and `upper`. This share should be
+#   at most 5%.
+# - **Recomputed**: the row went on to the reference.
+# - **Unsettled**: the row's reference reached the cap on calls.
+#
+# Each figure is a mean over the four games, the methods `best` and `adaptive`, and four resplits. The
+# figures are recorded, by `python -m benchmarks --only promise`.
 
 # %% tags=["hide-input"]
 from cpshap.experiment import record
@@ -255,27 +384,40 @@ headers = {
 }
 shares = 100 * means[list(headers)].rename(columns=headers)
 table(shares.rename_axis(index="Promise", columns=None), 1)
-worst = checked.query("figure == 'outside'").value.max()
-slips = checked.query("figure == 'outside and recomputed'").value.mean()
+
+# %% tags=["remove-input"]
+outside = checked.query("figure == 'outside'").value
+reference_missed = checked.query("figure == 'outside and recomputed'").value.mean()
 say(
-    f"The largest share outside, for any one game and method, is {worst:.1%}. Four resplits leave "
-    "about a point of noise in such a share. Rows that were recomputed and still fell outside make "
-    f"up {slips:.2%} of all rows."
+    f"The largest mean share outside is {shares['Outside (%)'].max():.1f}%. For a single game and "
+    f"method, the largest is {outside.max():.1%}; four resplits leave about a point of noise in such "
+    "a share. The refined reference itself seldom misses: rows that were recomputed and still fell "
+    f"outside make up {reference_missed:.2%} of all rows."
 )
 
 # %% [markdown]
-# A strict promise sends many rows to the reference, partly because the calibration rows' own
-# reference is too rough to show that a step was that good. `calibrate(X, min_similarity=0.999)`
-# refines theirs too.
+# A strict threshold sends many rows to the reference. One reason is that the calibration rows' own
+# reference values are too rough to show that a step reached so high a similarity.
+# `calibrate(X, min_similarity=0.999)` refines the calibration rows' reference values too.
 #
 # ## Against the best single budget
 #
-# The peers are `shap`'s KernelExplainer and three estimators of `shapiq` 1.8
-# {cite:p}`muschalik2024`: `LeverageSHAP`, `OddSHAP` and `RegressionMSR`. We raise their budget by
-# factors of $\sqrt2$ until one keeps the promise on our 200 calibration rows. All see the model as a
-# black box, with one {term}`baseline row`. The model is XGBoost, or a neural network where marked.
-# `best` is fitted on 1,000 rows, and our calls are means over 300 test rows. The figures are
-# recorded, by `python -m benchmarks --only calls`.
+# Does stopping save calls, compared with the estimators of other libraries? We call those estimators
+# our *peers*. They are `shap`'s KernelExplainer, and `LeverageSHAP`, `OddSHAP` and `RegressionMSR`
+# from `shapiq` 1.8 {cite:p}`muschalik2024`.
+#
+# The benchmark has eight models: six are XGBoost, and two are neural networks. Every estimator sees
+# the model as a black box, and masks features with **one baseline row**. The promise is a cosine of
+# 0.95, or of 0.99, for 95% of the rows.
+#
+# - **Our calls** are those of `ConformalExplainer`, with the method `best` or `adaptive`. We fit it on
+#   1,000 rows and calibrate it on 200. We report its mean calls over 300 test rows.
+# - **A peer's calls** are one budget for all rows. We raise the budget by factors of $\sqrt2$, until
+#   one of the peers keeps the promise on the same 200 calibration rows. That peer is the *best peer*
+#   for this model and threshold.
+#
+# All the figures in this section are recorded, by `python -m benchmarks --only calls`. The plot also
+# shows `best` with `steps=False`, which is the rule of Chapter 15.
 
 # %% tags=["hide-input"]
 recorded = record.recorded("benchmark_calls").query("dataset != 'geometric mean'")
@@ -296,58 +438,149 @@ ax.invert_yaxis()
 fig.legend(*ax.get_legend_handles_labels(), loc="outside upper center", ncols=4)
 show(
     "fig-calls",
-    caption="Calls for the same promise, on a log scale. Without steps, every doubtful row pays for "
-    "the whole reference.",
+    caption="Recorded calls for the same promise, on a log scale; farther left is cheaper. Each line "
+    "is a model, named after its dataset. Without steps, every doubtful row pays for the whole "
+    "reference.",
     alt="Two dot plots with a line for each model. Our two methods lie mostly to the left of the best "
     "peer, and the method without steps mostly far to its right.",
 )
 
+# %% [markdown]
+# ### Where we win, and where we lose
+#
+# For each model, we divide our calls by the best peer's calls. A *ratio* below 1 means that we are
+# cheaper. The table has a line for each of our methods at each threshold.
+#
+# - **Mean ratio** is the geometric mean over all eight models. In a geometric mean, a ratio of 2 and a
+#   ratio of 1/2 cancel.
+# - **Worst ratio** is the largest of the eight.
+# - **Models lost** counts the models on which the peer is cheaper.
+# - **Bad** is the share of test rows that end below the threshold, as a mean over the models. It
+#   should be at most 5%, but can pass that by chance.
+
 # %% tags=["hide-input"]
 from scipy.stats import gmean
 
+ratios_of = {}
 summary = {}
 for level in (0.95, 0.99):
     for method in ("best", "adaptive"):
-        key, peer = f"{method} at {level}", figures[f"peer at {level}: calls"]
+        key = f"{method} at {level}"
+        ratios = figures[f"{key}: calls"] / figures[f"peer at {level}: calls"]
+        ratios_of[key] = ratios
         summary[key] = {
-            "Calls over the peer's": gmean(figures[f"{key}: calls"] / peer),
-            "Below (%)": 100 * figures[f"{key}: share below"].mean(),
-            "Ahead from row": figures[f"{key}: ahead from row"].median(),
-            "Own ms": figures[f"{key}: own ms"].mean(),
-            "Model's ms": figures[f"{key}: model ms"].mean(),
+            "Mean ratio": gmean(ratios),
+            "Worst ratio": ratios.max(),
+            "Models lost": (ratios > 1).sum(),
+            "Bad (%)": 100 * figures[f"{key}: share below"].mean(),
         }
 summary = pd.DataFrame(summary).T
-table(summary, dict(zip(summary, [2, 1, 0, 1, 1], strict=True)))
-peer, millions = figures["peer at 0.99: calls"], figures.median() / 1e6
-alone = (figures["one budget at 0.99: calls"] / peer).dropna()
-paired = (figures["adaptive at 0.99: calls"] / peer)[alone.index]
-dearer = [
-    f"{case} ({key})"
-    for key in summary.index
-    for case in figures.index[np.isinf(figures[f"{key}: ahead from row"])]
-]
+table(summary, {"Mean ratio": 2, "Worst ratio": 2, "Models lost": 0, "Bad (%)": 1})
+
+
+# %% tags=["remove-input"]
+def listed(names):
+    *first, last = names
+    return f"{', '.join(first)} and {last}" if first else last
+
+
+for level in (0.95, 0.99):
+    sentences = [f"**At a cosine of {level}.**"]
+    for method in ("best", "adaptive"):
+        ratios = ratios_of[f"{method} at {level}"]
+        lost = ratios.index[ratios > 1]
+        if len(lost):
+            sentences.append(
+                f"A peer is cheaper than `{method}` on {len(lost)} of the {len(ratios)} models: "
+                f"{listed(lost)}. At worst, `{method}` makes {ratios.max() - 1:.0%} more calls "
+                "than the peer."
+            )
+        else:
+            sentences.append(
+                f"`{method}` is cheaper than every peer on all {len(ratios)} models."
+            )
+    say(" ".join(sentences))
+
+# %% [markdown]
+# ### The estimator, or the stopping?
+#
+# We differ from the peers in two ways: we have another estimator, the growing sample, and we stop each
+# row separately. To tell the two apart, we treat the growing sample as a peer. It gets one budget for
+# all rows: the first of its steps that keeps the promise on the calibration rows.
+
+# %% tags=["remove-input"]
+stopping = ratios_of["adaptive at 0.99"]
+one_budget = figures["one budget at 0.99: calls"] / figures["peer at 0.99: calls"]
+left_out = one_budget.index[one_budget.isna()]
+one_budget = one_budget.dropna()
+stopping_there = stopping[one_budget.index]
 say(
-    "The first column is a geometric mean over the models, and the second may pass 5% by chance. "
-    + (f"The peer is cheaper on {'; '.join(dearer)}. " if dearer else "")
-    + f"The estimator earns much of the gain: at 0.99, on the {len(alone)} models where one of its "
-    f"steps passes as a single budget, that costs {gmean(alone):.2f} of the peer's calls, and "
-    f"stopping costs {gmean(paired):.2f}.\n\n"
-    f"Setting up takes a median of {millions['best: calls to set up']:.1f} million calls for `best` "
-    f"and {millions['adaptive: calls to set up']:.1f} million for `adaptive`, nearly all for "
-    "reference values. The third column is the median number of rows that repays this, if the peer "
-    "is told its budget for nothing. Finding that budget would take the same calibration rows."
+    f"At a cosine of 0.99, there is such a step for {len(one_budget)} of the {len(stopping)} models. "
+    f"On those models, the growing sample with one budget has a mean ratio of {gmean(one_budget):.2f}. "
+    f"Stopping each row separately, as `adaptive` does, has a mean ratio of "
+    f"{gmean(stopping_there):.2f}, and is dearer than one budget on "
+    f"{(stopping_there > one_budget).sum()} of them. So the estimator earns much of our gain."
+)
+if len(left_out):
+    n_lost = (stopping[left_out] > 1).sum()
+    say(
+        f"Those two means flatter us, because they leave out {listed(left_out)}. There, even our "
+        "last step is not good enough as one budget, and a peer is cheaper than `adaptive` on "
+        f"{'each' if n_lost == len(left_out) else n_lost} of the models left out. Over all "
+        f"{len(stopping)} models, the mean ratio of `adaptive` is {gmean(stopping):.2f}."
+    )
+
+# %% [markdown]
+# ### What the ratios leave out
+#
+# The ratios count only the calls for explaining. They leave out the calls for setting up, and they
+# leave out time. The next table has both.
+#
+# - **Set-up** is the model calls for fitting and calibrating, in millions, as a median over the
+#   models. Nearly all are for reference values. The recorded count includes every masked copy of a
+#   row, even a copy that repeats an earlier one.
+# - **Rows to repay** is how many rows we must explain before the calls saved equal the set-up. It is
+#   also a median over the models, and a model on which the peer is cheaper counts as "never".
+# - **Our time** is the processor time that `explain` spends outside the model, on its own arithmetic.
+# - **Model's time** is the processor time inside the model. Both times are in milliseconds a row, as
+#   means over the models.
+
+# %% tags=["hide-input"]
+costs = {}
+for level in (0.95, 0.99):
+    for method in ("best", "adaptive"):
+        key = f"{method} at {level}"
+        costs[key] = {
+            "Set-up (millions)": figures[f"{method}: calls to set up"].median() / 1e6,
+            "Rows to repay": figures[f"{key}: ahead from row"].median(),
+            "Our time (ms)": figures[f"{key}: own ms"].mean(),
+            "Model's time (ms)": figures[f"{key}: model ms"].mean(),
+        }
+costs = pd.DataFrame(costs).T
+table(costs, dict(zip(costs, [1, 0, 2, 2], strict=True)))
+
+# %% tags=["remove-input"]
+repay = costs["Rows to repay"]
+say(
+    f"For the median model, the set-up pays for itself after {round(repay.min(), -2):,.0f} to "
+    f"{round(repay.max(), -2):,.0f} rows, depending on the method and the threshold. This comparison "
+    "charges the peer nothing for finding its budget. In practice, finding that budget would take "
+    "the same calibration rows and their reference values.\n\n"
+    "The two times show that calls are not seconds. These models are so quick that our own "
+    "arithmetic takes longer than the calls. Saving calls saves time when the model is slow."
 )
 
 # %% [markdown]
 # ## Inside the growing sample
 #
-# The promise does not depend on this section, but the cost does. It is about the game with one baseline
-# row. Over a {term}`background`, the steps simply average random orders of the features.
+# The promise does not depend on this section, but the cost does. The section is about the game with
+# one baseline row. Over a background, the steps simply average random orders of the features.
 #
-# KernelSHAP fits one effect for each feature, and treats every interaction as noise. The growing
-# sample gives each interaction a random size, larger among the features that have mattered so far. It
-# then asks which Shapley values are most likely after the calls that it has made. A model of that kind
-# is called a *Gaussian process*.
+# KernelSHAP fits one effect for each feature, and treats every interaction between features as noise.
+# The growing sample expects interactions. It treats the size of each interaction as random, and
+# expects larger sizes among the features that have mattered so far. It then asks which Shapley values
+# are most likely, given the calls that it has made. A model of that kind is called a *Gaussian
+# process*.
 #
 # ::::{admonition} The derivation, in the names of `cpshap/approximators/gaussian_process.py`
 # :class: dropdown
@@ -477,21 +710,28 @@ say(
 # importance is learned from the log-odds too.
 # ::::
 #
-# The sample has many settings. Those that the derivation does not name are:
+# The sample has many settings. The derivation names most of them, and these are the others:
 #
-# - `first_pairs`, `last_pairs` and `growth`, which say how many pairs of coalitions each step has;
-# - `candidates`: each new pair is the one of so many random pairs that is least like the earlier ones;
-# - `refit_pairs`: below this many pairs, a step learns the importance again, up to three more times;
-# - `proxy_pairs` and `proxy_ridge`: the size of the proxy's own sample, and a penalty on its effects.
+# - `first_pairs`, `last_pairs` and `growth` say how many pairs each step has.
+# - `candidates` is the number of random pairs drawn for each new pair. The sample takes the candidate
+#   that is least like its earlier pairs.
+# - `refit_pairs` matters while the sample has fewer pairs than this. A step then learns each feature's
+#   importance again, up to three more times.
+# - `proxy_pairs` is the size of the proxy's own sample, and `proxy_ridge` is a penalty on the proxy's
+#   effects.
 #
-# To see what each setting is worth, we change one at a time from its default, and divide the
-# results by those of the defaults. So above 1 means that the default does better. The first two
-# columns are the calls for a promise of that cosine. The last two are the mean angle to the true
-# values, at the first and at the last step.
+# What is each setting worth? Each line of the two tables below changes one setting from its default to
+# another value. We divide the result with the change by the result with the defaults, so a figure
+# above 1 means that the default does better.
 #
-# The first table is for the eight models above, which have 21 to 40 features. The second is for four
-# models with 10 to 14. Each figure is a geometric mean over the models and two seeds, on rows that the
-# benchmark does not use. They are recorded by `python -m benchmarks --only ablation ablation_narrow`.
+# - **Calls at 0.95** and **Calls at 0.99** compare the calls for a promise of that cosine.
+# - **First error** and **Last error** compare the mean angle to the true values, at the first step and
+#   at the last step.
+#
+# The first table is for the eight models above, whose data are wide: 21 to 40 features. The second is
+# for four models whose data are narrow: 10 to 14 features. Each figure is a geometric mean over the
+# models and two seeds, on rows that the benchmark above does not use. The figures are recorded, by
+# `python -m benchmarks --only ablation ablation_narrow`.
 
 # %% tags=["hide-input"]
 worth = {}
@@ -503,18 +743,24 @@ for width, name in {"Wide": "ablation", "Narrow": "ablation_narrow"}.items():
     changes = [change.split("=") for change in ratios.index]
     labels = [f"{key}: {getattr(sample, key):g} to {new}" for key, new in changes]
     shown = worth[width].set_axis(labels)
-    table(shown.rename_axis(index=f"{width} tables", columns=None), 2)
+    table(shown.rename_axis(index=f"{width} data", columns=None), 2)
+
+# %% tags=["remove-input"]
 wide = worth["Wide"]
 narrow = worth["Narrow"]
 say(
-    "Most of the gain comes from expecting interactions at all: without them, a cosine of 0.99 takes "
-    f"{wide.at['interaction=0', 'Calls at 0.99']:.1f} times the calls on the wide tables. `caution`, "
-    "`candidates`, `order`, `trust` and the proxy each save calls in both tables. `first_pairs`, "
-    "`last_pairs` and `growth` only lay out the steps. Like `last_chance`, they trade one threshold or "
-    "table against another. `refit_pairs` improves the first step, which is all that `adaptive` gives "
-    "a row without `min_similarity`.\n\n"
-    "Three settings are worth little. Without `floor`, the wide tables take "
-    f"{wide.at['floor=0', 'Calls at 0.99']:.2f} times the calls at 0.99, but the narrow ones end with "
+    "The settings fall into five groups.\n\n"
+    "- **`interaction` matters most.** If the sample expects no interactions, a cosine of 0.99 takes "
+    f"{wide.at['interaction=0', 'Calls at 0.99']:.1f} times the calls on wide data.\n"
+    "- **`caution`, `candidates`, `order`, `trust` and `proxy_pairs` save calls** on wide and on "
+    "narrow data. `trust` acts only where there are fast values, so its line is measured with those "
+    "of `best`.\n"
+    "- **`first_pairs`, `last_pairs`, `growth` and `last_chance` are compromises.** Another value "
+    "helps at one threshold, or on one kind of data, and hurts elsewhere.\n"
+    "- **`refit_pairs` improves the first step.** Without `min_similarity`, the first step is all "
+    "that `adaptive` gives a row.\n"
+    "- **`floor`, `noise` and `proxy_ridge` are worth little.** Without `floor`, wide data take "
+    f"{wide.at['floor=0', 'Calls at 0.99']:.2f} times the calls at 0.99, but narrow data end with "
     f"{narrow.at['floor=0', 'Last error']:.2f} times the error. `noise` and `proxy_ridge` keep two "
     "matrices safely invertible, and save a few calls in a hundred at best."
 )
@@ -522,41 +768,48 @@ say(
 # %% [markdown]
 # ## Limits
 #
-# - Calls are not seconds. On these quick models our own arithmetic takes longer than the calls. With
-#   compiled trees even the reference is quicker than the steps, so pass `steps=False`.
-# - The steps end at a few hundred pairs of coalitions. Where that is too few, many rows pay for the
-#   reference, and a peer's larger budget can win by far.
-# - A peer's budget may be up to $\sqrt2$ times what it needs, since it comes from a grid.
-# - The promise is still an average over rows. The failures gather among rows that look easy.
+# - The promise is still an average over rows. The rows that end bad are mostly rows that looked easy.
+# - With trees that `cpshap` compiles, even the reference is quicker than the steps. There, pass
+#   `steps=False` to `ConformalExplainer`.
+# - The steps end at a few hundred pairs. Where that is too few, many rows pay for the reference, and a
+#   peer with a larger budget can be far cheaper.
+# - A peer's budget comes from a grid, so it may be up to $\sqrt2$ times what the peer needs. That
+#   favours us in the ratios.
 # - A sampled reference knows only the coalitions that it has seen. A large effect that shows in one
 #   coalition in a thousand can escape both its values and its standard errors.
 # - `shapiq` has a Gaussian process of its own, `ShaplEIG`, which also chooses each next coalition.
 #   We have not measured it.
-# - Over a {term}`background`, the promise holds too, but our comparison of calls with the peers does
-#   not cover it.
+# - This chapter's benchmark is for one baseline row. For a background of many rows,
+#   [Chapter 22](22_one_call.py) gives the method, and [Chapter 12](12_cost.py) compares its cost with
+#   `shap`'s.
 #
 # ## Summary
 #
-# - Stopping when the values settle promises nothing until its limit is calibrated.
-# - One score a row, its least doubt at a bad record, makes all the steps one conformal test.
+# - Stopping when the values settle promises nothing, until the limit is calibrated.
+# - Each calibration row gets one score: its lowest doubt at a bad record. One limit, taken from those
+#   scores, keeps the promise for all the steps.
 # - A better estimator or a better doubt saves calls. Neither is needed for the promise.
 #
 # ## Exercises
 #
 # :::{exercise}
 # :label: ex-stopping-each-step
-# A colleague gives each step its own limit, calibrated so that at most 5% of all rows are below that
-# limit and bad at that step. Is the promise kept?
+# A colleague calibrates a separate limit for each step. At any one step, at most 5% of all rows have a
+# doubt below that step's limit and bad values. A row stops at the first step whose limit it is below.
+# Is the promise kept?
 # :::
 
 # %% [markdown] tags=["solution"]
-# **Solution.** No. Each step may fail a different 5% of the rows, and the failures add up.
+# **Solution.** No. Each step may stop a different 5% of the rows with bad values, and those rows add
+# up. To see this, we calibrate each step alone on 200 rows, and test on the other 200.
 
 # %% tags=["solution"]
-u, y = doubts[:200], similarity[:200]
-each = [limit(u[:, [k]], y[:, [k]]) for k in range(len(calls))]
-_, below = outcome(doubts[200:] < each, everyone[200:])
-print(f"{below:.1%} end below {tau}")
+step_limits = [
+    calibrated_limit(doubts[:200, [k]], similarity[:200, [k]])
+    for k in range(len(calls))
+]
+_, share_bad = outcome(doubts[200:] < step_limits, similarity[200:])
+print(f"{share_bad:.1%} of the rows end bad, where the promise allows 5%")
 
 # %% [markdown]
 # :::{exercise}
@@ -565,5 +818,5 @@ print(f"{below:.1%} end below {tau}")
 # :::
 
 # %% [markdown] tags=["solution"]
-# **Solution.** Nothing. Every score shrinks tenfold, and so does $\lambda$, so each row stops where it
-# did. Only the order of the doubts matters, across rows and across steps.
+# **Solution.** Nothing changes. Every score shrinks tenfold, and so does the limit $\lambda$, so each
+# row stops where it did before. Only the order of the doubts matters, across rows and across steps.
