@@ -5,7 +5,7 @@ import sys
 
 import pandas as pd
 
-from benchmarks import ablation, background, calls, estimators, promise, runs
+from benchmarks import ablation, background, calls, estimators, peers, promise, runs
 from benchmarks.measuring import DATASETS, Figure
 from cpshap import datasets
 from cpshap.experiment import record
@@ -22,6 +22,7 @@ SECTIONS = {
         background.background,
         background.fitting,
         calls.calls,
+        peers.peers,
         ablation.ablation,
         ablation.ablation_narrow,
         promise.promise,

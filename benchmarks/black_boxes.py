@@ -1,5 +1,6 @@
 """The eight models on which calls are counted, each hidden behind a plain function."""
 
+import time
 from collections.abc import Callable
 
 import numpy as np
@@ -18,6 +19,26 @@ CASES = (
     ("heloc", "network"),
 )
 THRESHOLDS = (0.95, 0.99)
+
+
+class Counted:
+    """A model that counts the rows that it is sent, and the seconds that it takes."""
+
+    def __init__(self, predict: Predict) -> None:
+        self._predict = predict
+        self.calls = 0
+        self.seconds = 0.0
+
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        started = time.thread_time()
+        outputs = self._predict(rows)
+        self.seconds += time.thread_time() - started
+        self.calls += len(rows)
+        return outputs
+
+
+def case_name(dataset: str, kind: str) -> str:
+    return dataset if kind == "XGBoost" else f"{dataset}, {kind}"
 
 
 def hidden_model(data: Dataset, seed: int, kind: str) -> tuple[Splits, Predict]:

@@ -24,9 +24,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from cpshap.experiment import compare
-    from cpshap.explainer import ConformalExplainer, Result, shapley_values
+    from cpshap.explainer import ConformalExplainer, Result, explain, shapley_values
 
-__all__ = ["ConformalExplainer", "Result", "compare", "shapley_values"]
+__all__ = ["ConformalExplainer", "Result", "compare", "explain", "shapley_values"]
 
 if sys.platform == "darwin":
     # torch and XGBoost each load an OpenMP runtime there, and with more threads the two can crash.

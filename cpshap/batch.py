@@ -25,13 +25,20 @@ class Batch(Game):
         self._base = _checked(game.base(items), (len(items),))
 
     def __call__(self, which: np.ndarray, coalitions: np.ndarray) -> np.ndarray:
-        self._count(which, coalitions)
         worths = self.game(take(self.items, which), coalitions)
+        self._count(which, coalitions)
         return _checked(worths, (len(which), coalitions.shape[-2]))
 
     def by_stand_in(self, which: np.ndarray, coalitions: np.ndarray) -> np.ndarray:
-        self._count(which, coalitions)
         worths = self.game.by_stand_in(take(self.items, which), coalitions)
+        self._count(which, coalitions)
+        return _checked(worths, (len(which), *coalitions.shape[:2]))
+
+    def against(
+        self, which: np.ndarray, stand_ins: np.ndarray, coalitions: np.ndarray
+    ) -> np.ndarray:
+        worths = self.game.against(take(self.items, which), stand_ins, coalitions)
+        np.add.at(self.calls, which, coalitions[..., 0].size)
         return _checked(worths, (len(which), *coalitions.shape[:2]))
 
     def in_parts(self, size: int) -> Iterator[tuple[slice, Game]]:

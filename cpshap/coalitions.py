@@ -52,6 +52,13 @@ class Game:
         """
         return np.asarray(self(items, coalitions[0]))[:, None]
 
+    def against(self, items: Items, stand_ins: np.ndarray, coalitions: np.ndarray) -> np.ndarray:
+        """Like `by_stand_in`, but against only some background rows. A surrogate needs this.
+
+        `stand_ins` holds their positions for each item, shaped (items, stand-ins).
+        """
+        raise NotImplementedError
+
     def in_parts(self, size: int) -> Iterator[tuple[slice, "Game"]]:
         """The game over each run of at most `size` background rows, with their positions.
 

@@ -31,7 +31,7 @@ STRENGTHS = np.geomspace(0.4, 2.5, SHAKES)
 PLAIN_SHARE = 0.05
 
 
-def reaches(similarity: np.ndarray, threshold: float) -> np.ndarray:
+def reaches(similarity: np.ndarray, threshold: np.ndarray | float) -> np.ndarray:
     """Whether it is at least the threshold. Equal rankings can correlate a rounding below 1."""
     return similarity >= threshold - SLACK
 

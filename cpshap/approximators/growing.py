@@ -19,6 +19,7 @@ FEWEST_FEATURES_FOR_PAIRS = 5  # With fewer, exact values cost hardly more than 
 SHARE_OF_EXACT_IN_PAIRS = 0.6
 SHARE_OF_EXACT_IN_PASSES = 0.5
 SEED_OFFSET = 1  # From the reference's seed, or the two would share their errors.
+ONE_PASS_ERROR = 1.5  # In files of version 2, one pass's error is this x |value| / sqrt(B).
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,8 @@ class GrowingSample:
     # The proxy for a probability: see `proxy`.
     proxy_pairs: int = 2048
     proxy_ridge: float = 0.05
+    # A file of version 2 was calibrated on one pass's errors in proportion to its values.
+    has_proportional_errors: bool = False
 
     def sizes(self, game: Game) -> list[int]:
         """The pairs, or over a background the passes, that an item has had after each step."""
@@ -87,10 +90,13 @@ class GrowingSample:
 
 class OrderSession(Session):
     def __init__(self, settings: GrowingSample, game: Game, items: Items) -> None:
+        self.settings = settings
         self.sizes = settings.sizes(game)
         super().__init__(game, items, len(self.sizes))
         self.sample = OrderSample(self.batch, self.batch.everyone, settings.seed + SEED_OFFSET)
 
     def take_step(self, which: np.ndarray, index: int) -> Step:
         values = self.sample.grow(which, self.sizes[index])
+        if self.sizes[index] == 1 and self.settings.has_proportional_errors:
+            return Step(values, ONE_PASS_ERROR * abs(values) / np.sqrt(self.batch.n_stand_ins))
         return Step(values, self.sample.errors(which))

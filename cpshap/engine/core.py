@@ -1,8 +1,9 @@
 """The `Engine`: calibrate the steps of an approximator on a game, and then explain new items."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from numbers import Integral, Real
 
 import numpy as np
@@ -15,8 +16,9 @@ from cpshap.conformal import Forecast, conformal_rank
 from cpshap.engine.evidence import Notes, items_to_trace
 from cpshap.engine.explanations import Explanations
 from cpshap.engine.limits import Limits, Trace
-from cpshap.engine.truth import TruthSource
+from cpshap.engine.truth import TruthSource, needs_exact_values
 from cpshap.engine.walk import RatedValues, StepZero, never, walk
+from cpshap.ledger import OutOfCallsError
 from cpshap.reference import Precision, ReferenceValues
 from cpshap.similarity import Measure, Similarity, measure
 
@@ -39,6 +41,8 @@ class Engine:
         reference_coalitions: As in `ConformalExplainer`.
         precision: When the reference is exact, and when it has settled.
         trust_reference: As in `ConformalExplainer`.
+        sampler: An unbiased approximator whose steps make the reference, in place of the plain
+            sample. It must share no random numbers with `approximator`.
     """
 
     game: Game
@@ -49,6 +53,7 @@ class Engine:
     reference_coalitions: int | None = None
     precision: Precision = Precision()
     trust_reference: bool = False
+    sampler: Approximator | None = None
 
     def __post_init__(self) -> None:
         if not (isinstance(self.seed, Integral) and self.seed >= 0):
@@ -77,20 +82,22 @@ class Engine:
         *,
         steps: bool = True,
         reference: ReferenceValues | None = None,
+        least_doubt: float = 0,
     ) -> Limits:
         """Compare the steps with the reference, on items like those to explain.
 
         Without `steps`, only the first is calibrated, and a doubtful item will get the reference
         at once. Pass the items' `reference` if you have it already, or want a refined one.
+        `least_doubt` saves calls: an item whose doubt is below it has no further step.
         """
         conformal_rank(len(items), confidence)  # Too few items are refused before any call.
         most_steps = None if steps else 1
         is_traced = items_to_trace(len(items), confidence) if steps else np.ones(len(items), bool)
-        notes = self._take_notes(items, reference, is_traced, most_steps)
+        notes = self._take_notes(items, reference, is_traced, most_steps, least_doubt)
         limits = Limits.of(
             notes.evidence(), confidence, wants_steps=steps, trusts_reference=self.trusts_reference
         )
-        return replace(limits, measure=self.measure.name)
+        return replace(limits, measure=self.measure.name, least_doubt=least_doubt)
 
     def explain(
         self, items: Items, limits: Limits, min_similarity: float | None = None
@@ -108,10 +115,30 @@ class Engine:
             )
         if limits.trusts_reference != self.trusts_reference:
             raise ValueError("These limits were calibrated with another `trust_reference`.")
-        self._check_threshold(min_similarity)
+        check_threshold(min_similarity, self.measure)
         found = Explanations.zeros(len(items), self._width(items))
         for positions, batch in self._batches(items):
             found.put(positions, self._deliver(batch, limits, min_similarity))
+        return found
+
+    def recompute(self, items: Items, min_similarity: float) -> Explanations:
+        """The reference for every item, refined as far as that similarity needs.
+
+        This needs no calibration. An item for which there are no calls left gets step zero, with
+        no claim about it.
+        """
+        check_threshold(min_similarity, self.measure)
+        found = Explanations.zeros(len(items), self._width(items))
+        for positions, batch in self._batches(items):
+            part = self._truth.recompute(batch, batch.everyone, min_similarity)
+            if not part.recomputed.all():
+                unpaid = np.flatnonzero(~part.recomputed)
+                [(rated, _)] = self.walk(batch, stops=never, most_steps=1)
+                part.values[unpaid] = rated.values[unpaid]
+                part.unsettled[unpaid] = True
+                part.similarity[unpaid] = rated.forecast.similarity[unpaid]
+                part.lower[unpaid] = self.measure.lowest
+            found.put(positions, _with_ends_and_calls(part, batch))
         return found
 
     def trace(self, items: Items, reference: ReferenceValues | None = None) -> Trace:
@@ -136,7 +163,7 @@ class Engine:
         A sampled reference runs until it settles or, with `min_similarity`, until it is all but
         sure to be that similar to the true values.
         """
-        self._check_threshold(min_similarity)
+        check_threshold(min_similarity, self.measure)
         found = ReferenceValues.zeros(len(items), self._width(items))
         for positions, game in self._by_size(items):
             batch = Batch(game, take(items, positions))
@@ -151,18 +178,10 @@ class Engine:
         batch: Batch,
         stops: Callable[[RatedValues], np.ndarray],
         most_steps: int | None = None,
+        least_doubt: float = 0,
     ) -> Iterator[tuple[RatedValues, np.ndarray]]:
-        approximator = self.approximator or GrowingSample(seed=self.seed)
-        return walk(batch, self.step_zero, approximator, self.measure, stops, most_steps)
-
-    def _check_threshold(self, min_similarity: float | None) -> None:
-        lowest = self.measure.lowest
-        if min_similarity is None:
-            return
-        if not (isinstance(min_similarity, Real) and lowest <= min_similarity <= 1):
-            raise ValueError(
-                f"`min_similarity` must be from {lowest:g} to 1, not {min_similarity!r}."
-            )
+        steps = self.approximator or GrowingSample(seed=self.seed)
+        return walk(batch, self.step_zero, steps, self.measure, stops, most_steps, least_doubt)
 
     def _take_notes(
         self,
@@ -170,6 +189,7 @@ class Engine:
         reference: ReferenceValues | None,
         is_traced: np.ndarray,
         most_steps: int | None,
+        least_doubt: float = 0,
     ) -> Notes:
         """Give every item its first step, and the traced items all of theirs."""
         if reference is None:
@@ -178,7 +198,8 @@ class Engine:
             raise ValueError(f"`reference` is for {len(reference.values)} items, not {len(items)}.")
         notes = Notes(self.measure, reference, is_traced)
         for positions, batch in self._batches(items):
-            for rated, _ in self.walk(batch, _stop_untraced(is_traced[positions]), most_steps):
+            stops = _stop_untraced(is_traced[positions])
+            for rated, _ in self.walk(batch, stops, most_steps, least_doubt):
                 notes.add(positions[rated.which], rated, calls=batch.calls[rated.which])
         return notes
 
@@ -186,26 +207,51 @@ class Engine:
         found = Explanations.zeros(len(batch.everyone), batch.n_features)
         is_pending = np.ones(len(batch.everyone), bool)
         most_steps = limits.most_steps
+        stops = partial(limits.stops, threshold=threshold)
         if threshold is not None and not self._steps_can_reach(threshold, limits):
-            most_steps = 0
-        steps = self.walk(batch, lambda rated: limits.stops(rated, threshold), most_steps)
-        for rated, has_stopped in steps:
-            quality = limits.quality(rated, threshold, self.measure.lowest)
-            stopped = rated.which[has_stopped]
-            found.values[stopped] = rated.values[has_stopped]
-            found.put_quality(stopped, quality.take(has_stopped))
-            is_pending[stopped] = False
+            # With a sampler the first step is free, and the items may need it if calls run out.
+            most_steps = 0 if self.sampler is None else 1
+            stops = never
+        taken = []
+        with suppress(OutOfCallsError):
+            for rated, has_stopped in self.walk(batch, stops, most_steps, limits.least_doubt):
+                taken.append(rated)
+                quality = limits.quality(rated, threshold, self.measure.lowest)
+                stopped = rated.which[has_stopped]
+                found.values[stopped] = rated.values[has_stopped]
+                found.put_quality(stopped, quality.take(has_stopped))
+                is_pending[stopped] = False
         if is_pending.any():
-            self._truth.recompute(batch, np.flatnonzero(is_pending), threshold, into=found)
-        found.base_value[:] = batch.base(batch.everyone)
-        found.output[:] = batch.output(batch.everyone)
-        found.calls[:] = batch.calls
-        return found
+            pending = np.flatnonzero(is_pending)
+            found.put(pending, self._truth.recompute(batch, pending, threshold))
+            is_unpaid = is_pending & ~found.recomputed
+            if is_unpaid.any():
+                assert threshold is not None  # Only `cpshap.explain` limits the calls.
+                self._fall_back(found, is_unpaid, taken, limits, threshold)
+        return _with_ends_and_calls(found, batch)
+
+    def _fall_back(
+        self,
+        found: Explanations,
+        is_unpaid: np.ndarray,
+        taken: list[RatedValues],
+        limits: Limits,
+        threshold: float,
+    ) -> None:
+        """The items whose calls ran out keep the latest step that they took."""
+        for rated in taken:
+            keeps = is_unpaid[rated.which]
+            found.values[rated.which[keeps]] = rated.values[keeps]
+            quality = limits.if_cut_short(rated, threshold, self.measure.lowest)
+            found.put_quality(rated.which[keeps], quality.take(keeps))
+        found.unsettled[is_unpaid] = True
 
     def _steps_can_reach(self, threshold: float, limits: Limits) -> bool:
         if limits.has_older_intervals:
             return True
-        return not self._truth.needs_exact_values(threshold) and limits.stops_mostly_good(threshold)
+        return not needs_exact_values(self.measure, threshold) and limits.stops_mostly_good(
+            threshold
+        )
 
     @cached_property
     def _truth(self) -> TruthSource:
@@ -215,6 +261,7 @@ class Engine:
             n_coalitions=self.reference_coalitions,
             precision=self.precision,
             is_trusted=self.trusts_reference,
+            sampler=self.sampler,
         )
 
     def _width(self, items: Items) -> int:
@@ -230,6 +277,24 @@ class Engine:
         for positions, game in self._by_size(items):
             for part in batches(len(positions), ITEMS_A_BATCH):
                 yield positions[part], Batch(game, take(items, positions[part]))
+
+
+def check_threshold(min_similarity: float | None, measure: Measure) -> None:
+    if min_similarity is None:
+        return
+    if not (isinstance(min_similarity, Real) and measure.lowest <= min_similarity <= 1):
+        raise ValueError(
+            f"`min_similarity` must be from {measure.lowest:g} to 1, not {min_similarity!r}."
+        )
+
+
+def _with_ends_and_calls(found: Explanations, batch: Batch) -> Explanations:
+    return replace(
+        found,
+        base_value=batch.base(batch.everyone),
+        output=batch.output(batch.everyone),
+        calls=batch.calls,
+    )
 
 
 def _stop_untraced(is_traced: np.ndarray) -> Callable[[RatedValues], np.ndarray]:

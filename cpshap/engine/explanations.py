@@ -29,6 +29,7 @@ class Explanations:
     """
 
     values: np.ndarray
+    standard_errors: np.ndarray  # Of a recomputed item's values, and else zero.
     base_value: np.ndarray
     output: np.ndarray
     similarity: np.ndarray
@@ -44,6 +45,7 @@ class Explanations:
         """Arrays to fill in."""
         return cls(
             values=np.zeros((n_items, n_features)),
+            standard_errors=np.zeros((n_items, n_features)),
             base_value=np.zeros(n_items),
             output=np.zeros(n_items),
             similarity=np.zeros(n_items),
@@ -57,10 +59,16 @@ class Explanations:
 
     def put(self, positions: np.ndarray, part: "Explanations") -> None:
         """Fill in the items at these positions."""
-        self.values[positions, : part.values.shape[1]] = part.values
         for field in fields(self):
-            if field.name != "values":
-                getattr(self, field.name)[positions] = getattr(part, field.name)
+            ours = getattr(self, field.name)
+            theirs = getattr(part, field.name)
+            if theirs.ndim == 2:
+                ours[positions, : theirs.shape[1]] = theirs
+            else:
+                ours[positions] = theirs
+
+    def take(self, positions: np.ndarray) -> "Explanations":
+        return Explanations(**{name: array[positions] for name, array in vars(self).items()})
 
     def put_quality(self, positions: np.ndarray, quality: Quality) -> None:
         self.similarity[positions] = quality.similarity

@@ -10,6 +10,7 @@ from scipy.optimize import isotonic_regression
 from cpshap.conformal import SLACK, Calibration, Forecast, check_confidence
 from cpshap.engine.explanations import Quality
 from cpshap.engine.walk import RatedValues
+from cpshap.similarity import to_angle
 from cpshap.stopping import StoppingRule, first_step_stretch, reaches, stretched_similarity
 
 
@@ -67,6 +68,7 @@ class Limits:
     wants_steps: bool  # Whether `calibrate` was asked for a rule.
     trusts_reference: bool  # Whether a sampled reference was taken for the true values.
     measure: str | None = None  # The similarity's name. Older files have it elsewhere.
+    least_doubt: float = 0  # An item's steps ended once its doubt was below this.
     # Only loading a file sets the last two.
     surviving_steps: int | None = None  # The steps that still exist as calibrated, if not all.
     has_older_intervals: bool = False  # Those of versions 1 and 2 may reach below the threshold.
@@ -152,6 +154,31 @@ class Limits:
         # A forecast angle is too kind to a measure that moves in jumps, so the trace checks it.
         predicted = np.minimum(rated.forecast.similarity, trace.mean_similarity(rated.doubt))
         return one_sided(predicted.clip(min=least), lower)
+
+    def if_cut_short(self, rated: RatedValues, threshold: float, least: float) -> Quality:
+        """What can be said of items that may not stop here, but have no calls left to go on.
+
+        The bound is the largest ratio of angle to doubt at any step of the n traced items. A new
+        item passes that with a probability of at most 1 / (n + 1).
+        """
+        assert self.evidence is not None and self.evidence.trace is not None
+        trace = self.evidence.trace
+        stretch = np.max(to_angle(trace.similarities) / trace.doubts)
+        lower = stretched_similarity(rated.doubt, stretch).clip(least, threshold - SLACK)
+        predicted = np.minimum(rated.forecast.similarity, trace.mean_similarity(rated.doubt))
+        return one_sided(predicted.clip(min=least), lower)
+
+    def mean_calls(self, threshold: float, reference_calls: np.ndarray) -> float:
+        """What the traced items would cost as new items, given what their reference costs."""
+        assert self.rule is not None and self.evidence is not None
+        trace = self.evidence.trace
+        assert trace is not None and trace.calls is not None
+        if not self.stops_mostly_good(threshold):
+            return float(reference_calls.mean())
+        stops = self.rule.stops(trace.doubts, threshold)
+        until_the_stop = trace.calls[np.arange(len(stops)), stops.argmax(axis=1)]
+        until_the_end = trace.calls[:, -1] + reference_calls
+        return float(np.where(stops.any(axis=1), until_the_stop, until_the_end).mean())
 
     def _accepts(self, forecast: Forecast, threshold: float) -> np.ndarray:
         """Without a rule, a conformal p-value decides whether to keep the first step."""

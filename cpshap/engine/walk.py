@@ -54,8 +54,12 @@ def walk(
     measure: Measure,
     stops: Callable[[RatedValues], np.ndarray],
     most_steps: int | None = None,
+    least_doubt: float = 0,
 ) -> Iterator[tuple[RatedValues, np.ndarray]]:
-    """Take the batch through its steps. Yield each step, with a flag for each item that stops."""
+    """Take the batch through its steps. Yield each step, with a flag for each item that stops.
+
+    An item whose doubt is below `least_doubt` has no further step, even if it may not stop.
+    """
     if most_steps == 0:
         return
     fast = None if step_zero is None else step_zero(batch)
@@ -76,7 +80,7 @@ def walk(
             rated = _from_session(session, step, going_on, measure)
         has_stopped = stops(rated) & ~rated.needs_reference
         yield rated, has_stopped
-        going_on = going_on[~has_stopped & ~rated.needs_reference]
+        going_on = going_on[~has_stopped & ~rated.needs_reference & (rated.doubt >= least_doubt)]
         if not len(going_on):
             return
 
@@ -110,7 +114,7 @@ def _from_session(session: Session, step: int, which: np.ndarray, measure: Measu
         step=step,
         which=which,
         values=values,
-        forecast=_forecast_from(doubt),
+        forecast=forecast_from(doubt),
         doubt=doubt,
         needs_reference=np.zeros(len(which), bool),
     )
@@ -123,12 +127,13 @@ def _without_values(batch: Batch) -> RatedValues:
         step=0,
         which=batch.everyone,
         values=np.zeros((n_items, batch.n_features)),
-        forecast=_forecast_from(np.full(n_items, SMALLEST_DOUBT)),  # A similarity of 1.
+        forecast=forecast_from(np.full(n_items, SMALLEST_DOUBT)),  # A similarity of 1.
         doubt=np.full(n_items, np.inf),
         needs_reference=np.ones(n_items, bool),
     )
 
 
-def _forecast_from(doubt: np.ndarray) -> Forecast:
+def forecast_from(doubt: np.ndarray) -> Forecast:
+    """The forecast that a sample's doubt amounts to."""
     angle = (doubt / DOUBT_OVER_ANGLE).clip(max=np.pi)
     return Forecast(centre=angle, difficulty=angle, angular=True)

@@ -1,11 +1,12 @@
 """What `fit` makes of a model and its rows, and the engine that runs on it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Self
 
 import numpy as np
 
+from cpshap.approximators.difference import DifferenceSample
 from cpshap.approximators.growing import GrowingSample
 from cpshap.engine import Engine
 from cpshap.explainer.guards import Fingerprint, TrainingRows
@@ -13,11 +14,13 @@ from cpshap.explainer.judged import JudgedApproximator
 from cpshap.explainer.settings import Settings
 from cpshap.explainer.training.data import TrainingData
 from cpshap.explainer.training.trainer import Trainer
+from cpshap.explainer.with_surrogate import with_surrogate
 from cpshap.game.agreement import checked_game
 from cpshap.game.building import Table
-from cpshap.game.masking import TableGame
+from cpshap.game.masking import TableGame, TreeGame
 from cpshap.game.outputs import OUTPUT_VERSION
 from cpshap.game.rows import RowsGame
+from cpshap.game.surrogate import ImitatedGame, Surrogate
 from cpshap.reference import Reference
 
 
@@ -26,13 +29,14 @@ class Fitted:
     settings: Settings  # As they stood at `fit`.
     games: list[TableGame]  # One for each explained class.
     reference: Reference
-    step_zero: JudgedApproximator | None  # `adaptive` has none.
-    sample: GrowingSample
+    step_zero: JudgedApproximator | None  # `adaptive` and `surrogate` have none.
+    sample: GrowingSample | DifferenceSample  # The second goes with a surrogate.
     fingerprint: Fingerprint
     training_rows: TrainingRows
     trainer: Trainer | None  # It has the rows of `fit`, which files of versions 1 and 2 lack.
     stand_in_positions: np.ndarray | None  # Of the default background, in those rows.
     output_version: int = OUTPUT_VERSION
+    surrogate: Surrogate | None = None
 
     @classmethod
     def train(cls, settings: Settings, X: object, confidence: float, progress: bool) -> Self:
@@ -55,17 +59,46 @@ class Fitted:
             trainer.own_explainer.refuse_batch_dependence(
                 fingerprint.rows, fingerprint.outputs, games[0].schema
             )
-        return cls(
+        untrained = cls(
             settings=settings,
             games=games,
             reference=reference,
-            step_zero=trainer.train(settings.method, confidence),
+            step_zero=None,
             sample=GrowingSample(seed=seed),
             fingerprint=fingerprint,
             training_rows=TrainingRows.take(table.rows),
             trainer=trainer,
             stand_in_positions=table.stand_in_positions,
         )
+        return untrained.trained_for(settings, confidence)
+
+    def trained_for(self, settings: Settings, confidence: float) -> Self:
+        """The same rows and games, with the parts of the method that `settings` name."""
+        assert self.trainer is not None
+        seed = self.reference.seed
+        method = settings.chosen_method(is_compiled=isinstance(self.games[0], TreeGame))
+        if method == "surrogate":
+            return replace(
+                self,
+                settings=settings,
+                step_zero=None,
+                surrogate=self.trainer.surrogate,
+                sample=DifferenceSample(seed=seed),
+            )
+        return replace(
+            self,
+            settings=settings,
+            step_zero=self.trainer.train(method, confidence),
+            surrogate=None,
+            sample=GrowingSample(seed=seed),
+        )
+
+    @property
+    def method(self) -> str:
+        """The method in use, which is never `"auto"`."""
+        if self.settings.method != "auto":
+            return self.settings.method
+        return "best" if self.surrogate is None else "surrogate"
 
     def check_model(self) -> None:
         self.fingerprint.check(self.games[0])
@@ -77,7 +110,7 @@ class Fitted:
 
     def engine(self, game: RowsGame) -> Engine:
         """Its items are positions in the game's rows."""
-        return Engine(
+        plain = Engine(
             game=game,
             approximator=self.sample,
             similarity=self.settings.similarity,
@@ -87,3 +120,8 @@ class Fitted:
             precision=self.reference.precision,
             trust_reference=self.settings.trust_reference,
         )
+        if self.surrogate is None:
+            return plain
+        assert self.trainer is not None  # Only files without a surrogate lack the rows of `fit`.
+        imitated = ImitatedGame(game, self.surrogate, self.trainer.data.codebook)
+        return with_surrogate(plain, imitated, checks_idle=True)

@@ -3,7 +3,8 @@
 import copy
 import io
 import os
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import IO, Any, Self, SupportsIndex
 
@@ -15,22 +16,29 @@ from cpshap.coalitions import batches
 from cpshap.conformal import Calibration, Forecast, check_confidence
 from cpshap.difficulty import Case
 from cpshap.engine import Engine, Explanations, Limits
-from cpshap.engine.core import ITEMS_A_BATCH
+from cpshap.engine.core import ITEMS_A_BATCH, check_threshold
+from cpshap.explainer.evaluation import report_on
 from cpshap.explainer.fitted import Fitted
 from cpshap.explainer.groups import Members, members_of, require_calibrated, require_enough
+from cpshap.explainer.paid import Paid
+from cpshap.explainer.promise import Promise
 from cpshap.explainer.result import Result, result_of
 from cpshap.explainer.saved import archive
 from cpshap.explainer.saved.state import from_state, to_state
 from cpshap.explainer.settings import Settings
+from cpshap.explainer.with_surrogate import least_doubt_for
 from cpshap.files import atomic_write
 from cpshap.forms import is_one_row
 from cpshap.game.masking import TableGame
 from cpshap.game.rows import RowsGame
+from cpshap.ledger import Ledger
+from cpshap.memo import Memo
 from cpshap.progress import counting_calls
 from cpshap.reference import ReferenceValues
-from cpshap.similarity import Similarity, cosine
+from cpshap.similarity import Similarity, measure
 
 NOT_FITTED = "Call `fit` first, and then `calibrate`."
+USUAL_COSINE = 0.99  # Unless it is told of a stricter one, calibration prepares for this.
 
 
 @dataclass(frozen=True)
@@ -40,6 +48,7 @@ class CalibrationRows:
     game: RowsGame
     reference: ReferenceValues
     members: Members
+    threshold: float | None  # If the reference was refined for one.
 
 
 class ConformalExplainer:
@@ -54,9 +63,11 @@ class ConformalExplainer:
             function from rows to outputs. A classifier is explained through `predict_proba`, or
             its `decision_function` if it has none.
         confidence: The coverage to guarantee, strictly between 0 and 1.
-        method: `"best"`; `"adaptive"`, which needs no training; the paper's `"baseline"`, `"knn"`,
-            `"prob_diff"`, `"exp_prob"` or `"sim_to_null"`; or `"knn_std"`, `"learned"`, `"cqr"`,
-            `"probe"` or `"kernel"`.
+        method: `"auto"` takes `"surrogate"` for a black box, and `"best"` for compiled trees or
+            your own `explainer` or `difficulty`; `method_` says which. The others are
+            `"adaptive"`, which needs no training; the paper's `"baseline"`, `"knn"`, `"prob_diff"`,
+            `"exp_prob"` and `"sim_to_null"`; and `"knn_std"`, `"learned"`, `"cqr"`, `"probe"` and
+            `"kernel"`.
         similarity: `"cosine"`, `"spearman"` or `"distance"`; agreement on the k largest values by
             size (`"top3"`) or of one sign (`"positive4"`, `"negative4"`); or a function
             `(fast, true)` that gives one number a row, at most 1 and higher when they are closer.
@@ -86,7 +97,7 @@ class ConformalExplainer:
         model: object,
         confidence: float = 0.95,
         *,
-        method: str = "best",
+        method: str = "auto",
         similarity: str | Similarity = "cosine",
         target_class: object = None,
         background: object = None,
@@ -120,11 +131,15 @@ class ConformalExplainer:
         self._fitted: Fitted | None = None
         self._limits: dict[Hashable, Limits] = {}  # By group.
         self._calibration_rows: CalibrationRows | None = None
+        self._paid = Paid()
 
     def __repr__(self) -> str:
         stage = "calibrated" if self._limits else "fitted" if self._fitted else "not fitted"
+        method = repr(self.method)
+        if self.method == "auto" and self._fitted:
+            method = f"{self._fitted.method!r} (chosen by 'auto')"
         return (
-            f"<ConformalExplainer of a {type(self.model).__name__}: method {self.method!r}, "
+            f"<ConformalExplainer of a {type(self.model).__name__}: method {method}, "
             f"confidence {self.confidence}, {stage}>"
         )
 
@@ -132,16 +147,18 @@ class ConformalExplainer:
         """Train the explainer and its judge on rows like those to explain; drop any calibration.
 
         `X` is a pandas or Polars DataFrame, an Arrow table, a 2-D array or a tensor, of at most 512
-        columns. Every row gets reference values, so a few thousand rows are a good start.
-        `"adaptive"` only takes its background from them.
+        columns. A thousand rows are a good start. `"surrogate"` calls the model on masked copies of
+        them, `"adaptive"` only takes its background from them, and the other methods compute
+        every row's reference values.
         """
         if is_one_row(X):
             raise ValueError("`fit` needs a 2-D table (rows, features), not one row or column.")
         confidence = self._checked_confidence()
-        with counting_calls(self.progress):
+        with self._working():
             self._fitted = Fitted.train(Settings.of(self), X, confidence, self.progress)
         self._limits = {}
         self._calibration_rows = None
+        self._paid = Paid()
         return self
 
     def calibrate(
@@ -155,16 +172,23 @@ class ConformalExplainer:
         Above 12 features these rows' reference is sampled, finely enough to judge a cosine of
         about 0.99. If you will ask `explain` for more, name that `min_similarity` here too. The
         guarantee holds either way, but fewer new rows will then need the reference.
+
+        If the model fails or you press Ctrl-C, call this again: it goes on from what has been paid
+        for. Rows that `evaluate` was just given do not pay for their reference again.
         """
         fitted = self._checked_fit()
-        game = fitted.game_on(X)
-        members = members_of(groups, X, len(game.rows))
-        require_enough(members, self.confidence)
-        fitted.training_rows.check(game.rows)
-        game = game.with_own_rows()
-        with counting_calls(self.progress):
-            reference = fitted.engine(game).reference(game.everyone, min_similarity, self.progress)
-        return self._calibrate_on(CalibrationRows(game, reference, members))
+        threshold = self._if_stricter_than_usual(min_similarity)
+        with self._working() as ledger:
+            game = fitted.game_on(X)
+            members = members_of(groups, X, len(game.rows))
+            require_enough(members, self.confidence)
+            fitted.training_rows.check(game.rows)
+            game = game.with_own_rows()
+            ledger.memo = self._paid.memo  # Only now, because the checks need fresh answers.
+            reference = self._paid.reference(fitted.engine(game), game, threshold, self.progress)
+            self._calibrate_on(CalibrationRows(game, reference, members, threshold))
+        self._paid.memo = Memo()
+        return self
 
     def explain(
         self, X: object, min_similarity: float | None = None, groups: ArrayLike | None = None
@@ -175,7 +199,8 @@ class ConformalExplainer:
         last the reference. On average, at most `1 - confidence` of the delivered rows are below it,
         apart from any rows that the result marks as `unsettled`.
         """
-        return self._explain(X, min_similarity, groups)[0]
+        with self._working() as ledger:
+            return self._explain(X, min_similarity, groups, ledger)[0]
 
     def reference(self, X: object, min_similarity: float | None = None) -> np.ndarray:
         """The slow values: exact up to 12 features, and else sampled until they settle.
@@ -183,34 +208,35 @@ class ConformalExplainer:
         With `min_similarity`, a sample grows until it is all but sure to be that similar to the
         true values. These are the values that `explain` gives a row that it recomputes.
         """
-        game = self._checked_fit().game_on(X)
-        with counting_calls(self.progress):
+        with self._working():
+            game = self._checked_fit().game_on(X)
             return self._engine_as_calibrated(game).reference(game.everyone, min_similarity).values
 
-    def evaluate(self, X: object, groups: ArrayLike | None = None) -> pd.Series:
-        """Check the intervals against the reference on held-out rows.
+    def evaluate(
+        self, X: object, groups: ArrayLike | None = None, min_similarity: float | None = None
+    ) -> pd.Series | pd.DataFrame:
+        """Check the intervals, or the promise of `min_similarity`, on held-out rows.
 
-        Returns `coverage`, `mean_width`, `mean_similarity` and `mean_cosine`.
+        The report has `coverage`, `mean_width`, `mean_similarity`, `mean_cosine` and `rows`, and
+        with `min_similarity` also `share_below` and `mean_calls`. Its verdict is `holds`, which is
+        false (0) if `p_value` is at most 0.01. That is the exact chance of so many rows outside
+        their intervals, if these rows are like the calibration rows.
+
+        With `groups` the report is a DataFrame, with a line for each group and one for
+        `"all rows"`. The p-values then allow for the number of groups.
         """
-        result, game = self._explain(X, None, groups)
-        engine = self._engine_as_calibrated(game)
-        with counting_calls(self.progress):
-            reference = engine.reference(game.everyone, progress=self.progress).values
-        similarity = np.where(result.recomputed, 1, engine.measure(result.values, reference))
-        return pd.Series(
-            {
-                "coverage": np.mean((result.lower <= similarity) & (similarity <= result.upper)),
-                "mean_width": np.mean(result.upper - result.lower),
-                "mean_similarity": similarity.mean(),
-                "mean_cosine": cosine(result.values, reference).mean(),
-            }
-        )
+        threshold = self._if_stricter_than_usual(min_similarity)
+        with self._working() as ledger:
+            result, game, members = self._explain(X, min_similarity, groups, ledger)
+            engine = self._engine_as_calibrated(game)
+            reference = self._paid.reference(engine, game, threshold, self.progress)
+        return report_on(result, reference.values, engine.measure, members, self._limits)
 
     def forecast(self, X: object) -> Forecast:
         """The judge's prediction and difficulty for each row, before any calibration."""
         fitted = self._checked_fit()
-        game = fitted.game_on(X)
-        with counting_calls(self.progress):
+        with self._working():
+            game = fitted.game_on(X)
             return fitted.engine(game).forecast(game.everyone)
 
     def with_method(self, method: str) -> Self:
@@ -219,14 +245,14 @@ class ConformalExplainer:
         if fitted.trainer is None:
             raise RuntimeError("A file of version 1 or 2 has no training rows: call `fit` first.")
         fitted.check_model()
-        with counting_calls(self.progress):
-            step_zero = fitted.trainer.train(method, self._checked_confidence())
         other = copy.copy(self)
         other.method = method
-        other._fitted = replace(fitted, step_zero=step_zero, settings=Settings.of(other))
         other._limits = {}
-        if self._calibration_rows is not None:
-            other._calibrate_on(self._calibration_rows)
+        other._paid = Paid()
+        with self._working():
+            other._fitted = fitted.trained_for(Settings.of(other), self._checked_confidence())
+            if self._calibration_rows is not None:
+                other._calibrate_on(self._calibration_rows)
         return other
 
     def save(self, path: str | os.PathLike[str], *, with_rows: bool = False) -> None:
@@ -267,6 +293,13 @@ class ConformalExplainer:
         }
         with open(path, "rb") as file:
             return cls._read(file, str(path), model, given, progress)
+
+    @property
+    def method_(self) -> str:
+        """The method in use. It differs from `method` only if that is `"auto"`."""
+        if self._fitted is None:
+            raise RuntimeError(NOT_FITTED)
+        return self._fitted.method
 
     @property
     def background_(self) -> pd.DataFrame | np.ndarray:
@@ -319,8 +352,8 @@ class ConformalExplainer:
         return other
 
     def __setstate__(self, state: dict[str, object]) -> None:
-        """Only an explainer that is not fitted is pickled so. Version 2's lacks two attributes."""
-        vars(self).update({"trust_reference": False, "_limits": {}} | state)
+        """Only an explainer that is not fitted is pickled so. Version 2's lacks some attributes."""
+        vars(self).update({"trust_reference": False, "_limits": {}, "_paid": Paid()} | state)
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[object, ...]:
         """A pickle is the `with_rows` file, together with the model and the user's functions."""
@@ -375,6 +408,22 @@ class ConformalExplainer:
         self._limits = limits
         return self
 
+    @contextmanager
+    def _working(self) -> Iterator[Ledger]:
+        """Count the model's calls, show the count, and send it no masked copy twice."""
+        with counting_calls(self.progress), Ledger(self.model).opened() as ledger:
+            yield ledger
+
+    def _if_stricter_than_usual(self, min_similarity: float | None) -> float | None:
+        """None where the usual reference is fine enough to judge this threshold."""
+        similarity = measure(self.similarity)
+        check_threshold(min_similarity, similarity)
+        if min_similarity is None or (
+            similarity.name == "cosine" and min_similarity <= USUAL_COSINE
+        ):
+            return None
+        return min_similarity
+
     def _checked_confidence(self) -> float:
         return float(check_confidence(self.confidence))
 
@@ -401,37 +450,55 @@ class ConformalExplainer:
             return replace(engine, trust_reference=True)
         return engine
 
-    def _calibrate_on(self, rows: CalibrationRows) -> Self:
-        engine = self._checked_fit().engine(rows.game)
+    def _calibrate_on(self, rows: CalibrationRows) -> None:
+        fitted = self._checked_fit()
+        engine = fitted.engine(rows.game)
         confidence = self._checked_confidence()
-        with counting_calls(self.progress):
-            self._limits = {
-                label: engine.calibrate(
-                    members, confidence, steps=self.steps, reference=rows.reference.take(members)
-                )
-                for label, members in rows.members.items()
-            }
+        least_doubt = 0.0
+        if fitted.surrogate is not None:  # Its steps would go on far beyond any need.
+            least_doubt = least_doubt_for(max(rows.threshold or 0, USUAL_COSINE))
+        self._limits = {
+            label: engine.calibrate(
+                members,
+                confidence,
+                steps=self.steps,
+                reference=rows.reference.take(members),
+                least_doubt=least_doubt,
+            )
+            for label, members in rows.members.items()
+        }
         self._calibration_rows = rows
-        return self
 
     def _explain(
-        self, X: object, min_similarity: float | None, groups: ArrayLike | None
-    ) -> tuple[Result, RowsGame]:
+        self, X: object, min_similarity: float | None, groups: ArrayLike | None, ledger: Ledger
+    ) -> tuple[Result, RowsGame, Members]:
         self._require_calibration()
         self._update_limits()
         limits = self._limits
-        game = self._checked_fit().game_on(X)
+        fitted = self._checked_fit()
+        game = fitted.game_on(X)
         engine = self._engine_as_calibrated(game)
         by_group = members_of(groups, X, len(game.rows))
         require_calibrated(by_group, limits)
         found = Explanations.zeros(*game.rows.shape)
-        with counting_calls(self.progress):
-            for label, members in by_group.items():
-                # In parts, so that the working memory does not grow with the rows.
-                for part in batches(len(members), ITEMS_A_BATCH):
-                    some = members[part]
-                    found.put(some, engine.explain(some, limits[label], min_similarity))
-        result = result_of(
-            found, game, self.confidence, engine.measure.name, engine.trusts_reference
+        for label, members in by_group.items():
+            # In parts, so that the working memory does not grow with the rows.
+            for part in batches(len(members), ITEMS_A_BATCH):
+                some = members[part]
+                found.put(some, engine.explain(some, limits[label], min_similarity))
+        promise = Promise(
+            confidence=self.confidence,
+            measure=engine.measure.name,
+            min_similarity=min_similarity,
+            is_by_group=groups is not None,
+            is_about_reference=engine.trusts_reference,
         )
-        return result, game
+        result = result_of(
+            found,
+            game,
+            promise,
+            fitted.method,
+            total_calls=ledger.calls,
+            audited=np.zeros(len(game.rows), bool),
+        )
+        return result, game, by_group

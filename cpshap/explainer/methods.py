@@ -22,7 +22,8 @@ TRAINED_METHODS = {
     "kernel": Method("kernel", "learned", has_probe=True),
     "best": Method("guided", "learned", has_probe=True),
 }
-METHODS = (*TRAINED_METHODS, "adaptive")  # The last has no step zero, and so needs no training.
+# `adaptive` has no step zero, and `surrogate` has one that needs neither a judge nor a reference.
+METHODS = (*TRAINED_METHODS, "adaptive", "surrogate", "auto")
 
 
 def check_method(method: str) -> str:

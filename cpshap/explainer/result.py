@@ -13,6 +13,7 @@ import pandas as pd
 
 from cpshap.conformal import SLACK
 from cpshap.engine import Explanations
+from cpshap.explainer.promise import Promise
 from cpshap.game.cells import as_floats, comparable, holds_numbers
 from cpshap.game.rows import RowsGame
 
@@ -26,7 +27,7 @@ LINE_WIDTH = 80
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Result:
-    """What `ConformalExplainer.explain` returns. Each array has one entry a row.
+    """What `explain` and `ConformalExplainer.explain` return. Each array has one entry a row.
 
     Attributes:
         values: The Shapley values, shaped (rows, input columns), in the column order given to
@@ -42,11 +43,17 @@ class Result:
         exact: True where that reference is exact, so that the similarity is 1.
         unsettled: True where the reference reached its cap on calls before it could vouch for
             `min_similarity`: two values nearly tie, or the similarity is too strict for so many
-            features. `lower` is what it does vouch for.
+            features, or for `max_calls`. `lower` is what can be vouched for.
         data: The explained rows.
         confidence: The intervals' confidence.
         measure: The name of the similarity.
-        calls: The model evaluations that each row cost, a masked copy counting as one.
+        min_similarity: The similarity that was asked for, if any.
+        calls: The masked copies that each row needed. The model is not sent those that repeat.
+        total_calls: All the rows that the model was sent, for these rows and for any set-up and
+            checks. Compiled trees need only the checks.
+        audited: True for the rows that `cpshap.explain` drew for its audit.
+        method: The method that made the values.
+        promise: What was promised about them, in words.
         target_class: The class, or the position of the output, that each row's values explain.
         subject: The explained output and the game, in words.
         compared_with: What the similarity is to, in words: the true values, or the reference.
@@ -64,7 +71,12 @@ class Result:
     data: pd.DataFrame
     confidence: float
     measure: str
+    min_similarity: float | None
     calls: np.ndarray
+    total_calls: int
+    audited: np.ndarray
+    method: str
+    promise: str
     target_class: np.ndarray
     subject: str
     compared_with: str
@@ -169,10 +181,10 @@ class Result:
 
     def _title(self) -> str:
         return (
-            f"Shapley values of {len(self):,} {'row' if len(self) == 1 else 'rows'}, with "
-            f"{100 * self.confidence:g}% intervals for their {self.measure} similarity to "
-            f"{self.compared_with}. They explain {self.subject}."
+            f"Shapley values of {len(self):,} {'row' if len(self) == 1 else 'rows'}, by the method "
+            f"{self.method!r} and {self.total_calls:,} model calls. They explain {self.subject}."
             + ("" if np.ndim(self.base_value) else f" Base value {self.base_value:.4g}.")
+            + f" {self.promise}"
             + self._about_unsettled_rows()
             + (f" The first {PREVIEW_ROWS}:" if len(self) > PREVIEW_ROWS else "")
         )
@@ -181,13 +193,19 @@ class Result:
         if not self.unsettled.any():
             return ""
         return (
-            f" For {self.unsettled.sum():,} of them, marked in `unsettled`, the most calls allowed "
-            "could not vouch for `min_similarity`: see their `lower`."
+            f" That leaves out {self.unsettled.sum():,} of them, marked in `unsettled`, for which "
+            "the most calls allowed could not vouch: see their `lower`."
         )
 
 
 def result_of(
-    found: Explanations, game: RowsGame, confidence: float, measure: str, is_about_reference: bool
+    found: Explanations,
+    game: RowsGame,
+    promise: Promise,
+    method: str,
+    *,
+    total_calls: int,
+    audited: np.ndarray,
 ) -> Result:
     """The engine's explanations of the game's rows, with what a reader needs to know about them."""
     outputs = [each.predict.output for each in game.games]
@@ -207,12 +225,17 @@ def result_of(
         exact=found.exact,
         unsettled=found.unsettled,
         data=game.rows,
-        confidence=confidence,
-        measure=measure,
+        confidence=promise.confidence,
+        measure=promise.measure,
+        min_similarity=promise.min_similarity,
         calls=found.calls,
+        total_calls=total_calls,
+        audited=audited,
+        method=method,
+        promise=str(promise),
         target_class=classes[game.chosen],
         subject=f"{explained}, against {against}",
-        compared_with="the reference" if is_about_reference else "the true values",
+        compared_with=promise.compared_with,
     )
 
 

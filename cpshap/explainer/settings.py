@@ -15,6 +15,11 @@ from cpshap.similarity import Similarity, measure
 FUNCTIONS = ("explainer", "similarity", "difficulty")  # The settings that may be functions.
 
 
+def check_seed(seed: object) -> None:
+    if not (seed is None or (isinstance(seed, Integral) and int(seed) >= 0)):
+        raise ValueError(f"`random_state` must be an integer from 0 or None, not {seed!r}.")
+
+
 @dataclass(frozen=True, eq=False)
 class Settings:
     """`ConformalExplainer` describes each one."""
@@ -39,19 +44,29 @@ class Settings:
         settings = cls(**{field.name: getattr(explainer, field.name) for field in fields(cls)})
         check_method(settings.method)
         measure(settings.similarity)
-        seed = settings.random_state
-        if not (seed is None or (isinstance(seed, Integral) and seed >= 0)):
-            raise ValueError(f"`random_state` must be an integer from 0 or None, not {seed!r}.")
+        check_seed(settings.random_state)
         for name in ("explainer", "difficulty"):
             function = getattr(settings, name)
             if not (function is None or callable(function)):
                 raise TypeError(f"`{name}` must be a function, not {function!r}.")
+            if function is not None and settings.method == "surrogate":
+                raise ValueError(
+                    f"The method 'surrogate' makes and judges its own values, so it takes no "
+                    f"`{name}`. Leave out `method`, or name another."
+                )
         return settings
 
     @property
     def functions(self) -> dict[str, object]:
         """The user's own functions, by the name of their setting."""
         return {name: getattr(self, name) for name in FUNCTIONS if callable(getattr(self, name))}
+
+    def chosen_method(self, is_compiled: bool) -> str:
+        """What `"auto"` stands for. A surrogate saves calls, and compiled trees make none."""
+        if self.method != "auto":
+            return self.method
+        has_own_parts = self.explainer is not None or self.difficulty is not None
+        return "best" if is_compiled or has_own_parts else "surrogate"
 
     def require_unchanged_in(self, explainer: object) -> None:
         for name, then in vars(self).items():

@@ -6,6 +6,7 @@ from cpshap.forms import as_frame, has_names, is_one_row, kind_of
 from cpshap.game.agreement import checked_game
 from cpshap.game.building import Table
 from cpshap.game.rows import RowsGame
+from cpshap.ledger import Ledger
 from cpshap.progress import counting_calls
 from cpshap.reference import Reference
 
@@ -29,6 +30,23 @@ def shapley_values(
     Give `background`, the rows to compare with, or a `baseline`. The options are
     `ConformalExplainer`'s, but `baseline="mean"` is the mean of `X`, which then needs 24 rows.
     """
+    with counting_calls(progress), Ledger(model).opened():
+        game = game_without_fit(model, X, background, baseline, target_class, log_odds)
+        values = Reference(game, random_state, reference_coalitions)(game.everyone)
+    if is_one_row(X) and game.schema.is_frame and has_names(kind_of(X)):
+        return values[:, game.rows.columns.get_indexer(as_frame(X).columns)]  # In the row's order.
+    return values
+
+
+def game_without_fit(
+    model: object,
+    X: object,
+    background: object,
+    baseline: object,
+    target_class: object,
+    log_odds: bool,
+) -> RowsGame:
+    """The checked game on `X`, where no rows of `fit` can give a default background."""
     if background is None and baseline is None:
         raise ValueError(
             "Say what these rows are compared with: pass `background=`, such as 100 of the "
@@ -39,20 +57,12 @@ def shapley_values(
             raise ValueError("These are too few rows to take a mean of: pass `background=`.")
     # A lone row, such as a Series, has lost its table's form and dtypes. The background has them.
     uses_backgrounds_form = is_one_row(X) and background is not None
-    with counting_calls(progress):
-        table = Table.read(
-            model,
-            background if uses_backgrounds_form else X,
-            baseline=baseline,
-            background=background,
-            target_class=target_class,
-            log_odds=log_odds,
-        )
-        if uses_backgrounds_form:
-            game = checked_game(table.games, X)
-        else:
-            game = RowsGame(table.games, table.rows)
-        values = Reference(game, random_state, reference_coalitions)(game.everyone)
-    if uses_backgrounds_form and table.games[0].schema.is_frame and has_names(kind_of(X)):
-        return values[:, game.rows.columns.get_indexer(as_frame(X).columns)]  # In the row's order.
-    return values
+    table = Table.read(
+        model,
+        background if uses_backgrounds_form else X,
+        baseline=baseline,
+        background=background,
+        target_class=target_class,
+        log_odds=log_odds,
+    )
+    return checked_game(table.games, X) if uses_backgrounds_form else table.game

@@ -15,8 +15,9 @@ from cpshap.coalitions import batches
 from cpshap.forms import COLUMNAR, Form, kind_of
 from cpshap.game.masking import CELLS_A_BATCH, TableGame
 from cpshap.game.models import Predictor
-from cpshap.game.outputs import as_matrix
+from cpshap.game.outputs import as_matrix, counted
 from cpshap.game.rows import RowsGame
+from cpshap.ledger import OutOfCallsError, current_ledger
 
 READS_THE_INDEX = (
     "The model reads the index of its rows, and a masked copy of a row has none. Move what it "
@@ -71,13 +72,14 @@ def unlike_parts(outputs: np.ndarray) -> list[np.ndarray]:
 
 def _own_scores(predict: Predictor, table: Any, rows: pd.DataFrame) -> np.ndarray:
     """The model's scores for `table` as the user gave it, or else for the conformed `rows`."""
-    parts = list(batches(len(rows), CELLS_A_BATCH // rows.shape[1]))
+    batch_size = current_ledger(predict.model).batch_size or CELLS_A_BATCH // rows.shape[1]
+    parts = list(batches(len(rows), batch_size))
     if untouched := _untouched_batches(predict, table, parts):
+        scores = counted(predict.model, predict.output.scores)
         try:
             with np.errstate(divide="ignore"):
-                found = [as_matrix(predict.output.scores(some), len(some)) for some in untouched]
-            return np.vstack(found)
-        except (OSError, MemoryError):
+                return np.vstack([as_matrix(scores(some), len(some)) for some in untouched])
+        except (OSError, MemoryError, OutOfCallsError):
             raise
         except Exception:
             # The model may need the dtypes of `fit`, such as categories in place of text. Then the

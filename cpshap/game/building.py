@@ -23,10 +23,17 @@ TRIAL_STAND_INS = 16  # The compiled path is tried against the model over so man
 class Table:
     """A user's rows, checked, with a game for each explained class."""
 
-    rows: pd.DataFrame
-    games: list[TableGame]
+    game: RowsGame
     witnesses: pd.DataFrame
     stand_in_positions: np.ndarray | None  # In `rows`, if we chose the background.
+
+    @property
+    def rows(self) -> pd.DataFrame:
+        return self.game.rows
+
+    @property
+    def games(self) -> list[TableGame]:
+        return list(self.game.games)
 
     @classmethod
     def read(
@@ -63,7 +70,7 @@ class Table:
         checked = checked_game(over(stand_ins), table)
         # The stand-ins may have added a category to a column, which every row must then have.
         sample = checked.games[0].schema.conform(sample)
-        return cls(checked.rows.copy(), list(checked.games), sample, stand_in_positions)
+        return cls(checked.with_own_rows(), sample, stand_in_positions)
 
 
 def masking_game(

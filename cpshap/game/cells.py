@@ -64,6 +64,34 @@ def _plain(cell: object) -> object:
     return cell
 
 
+def cell_hashes(rows: pd.DataFrame) -> np.ndarray:
+    """A hash of each cell with its column. Their sum tells any two rows apart that a model could."""
+    dtype = rows.dtypes.iloc[0]
+    if rows.dtypes.nunique() == 1 and _is_plain_number(dtype):
+        hashes = pd.util.hash_array(rows.to_numpy().ravel()).reshape(rows.shape)
+    else:
+        hashes = np.column_stack([_column_hashes(column) for _, column in rows.items()])
+    # Hashing again with the column's position keeps two columns from cancelling out.
+    positions = np.arange(rows.shape[1], dtype=np.uint64)
+    return pd.util.hash_array((hashes + positions).ravel()).reshape(rows.shape)
+
+
+def _is_plain_number(dtype: np.dtype | ExtensionDtype) -> bool:
+    return isinstance(dtype, np.dtype) and dtype.kind in "biuf" and dtype.itemsize <= 8
+
+
+def _column_hashes(column: pd.Series) -> np.ndarray:
+    if _is_plain_number(column.dtype):
+        return pd.util.hash_array(column.to_numpy())
+    return pd.util.hash_array(np.array([_spelled(cell) for cell in column], object))
+
+
+def _spelled(cell: object) -> str:
+    """Text that differs for 1, 1.0 and "1". An object of the user's own equals only itself."""
+    is_data = types.is_scalar(cell) or isinstance(cell, list | tuple | dict | np.ndarray)
+    return f"{type(cell).__name__} {_plain(cell)!r}" if is_data else f"object {id(cell)}"
+
+
 def row_hashes(rows: pd.DataFrame) -> np.ndarray:
     """A hash of each row. Saved files may hold these hashes, so the recipe must not change."""
     columns = {}

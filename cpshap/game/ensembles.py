@@ -139,6 +139,28 @@ def _read_xgboost(model: xgboost.Booster | xgboost.XGBModel, output: Output) -> 
     link = _link(boosted.objective, boosted.n_scores, output)
     if link is None:
         return None
+    return _xgboost_ensemble(booster, rounds, boosted, link, missing)
+
+
+def ensemble_of_booster(booster: xgboost.Booster) -> Ensemble:
+    """The trees of a booster of our own, which predicts one number or one probability."""
+    rounds = booster.num_boosted_rounds()
+    boosted = xgboost_trees.read_trees(booster, rounds)
+    assert boosted is not None
+
+    def link(scores: np.ndarray) -> np.ndarray:
+        return _logistic(scores[..., 0]) if boosted.objective in LOGISTIC else scores[..., 0]
+
+    return _xgboost_ensemble(booster, rounds, boosted, link, missing=np.nan)
+
+
+def _xgboost_ensemble(
+    booster: xgboost.Booster,
+    rounds: int,
+    boosted: xgboost_trees.BoosterTrees,
+    link: Link,
+    missing: float,
+) -> Ensemble:
     groups: list[list[Tree]] = [[] for _ in range(boosted.n_scores)]
     for tree in boosted.trees:
         groups[tree.score_index].append(

@@ -3,6 +3,7 @@
 Its worth is the model's mean output over the background's rows, of which the paper has one.
 """
 
+import zlib
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
@@ -12,9 +13,10 @@ import numpy as np
 import pandas as pd
 
 from cpshap.coalitions import Game, batches
-from cpshap.game.cells import as_floats
+from cpshap.game.cells import as_floats, cell_hashes
 from cpshap.game.ensembles import read_ensemble
 from cpshap.game.models import Predictor
+from cpshap.ledger import current_ledger
 from cpshap.progress import report_calls
 
 if TYPE_CHECKING:
@@ -49,6 +51,11 @@ class TableGame(Game):
     def by_stand_in(self, rows: pd.DataFrame, coalitions: np.ndarray) -> np.ndarray:
         return self.masked_outputs(rows, np.asarray(coalitions, bool)[None])
 
+    def against(
+        self, rows: pd.DataFrame, stand_ins: np.ndarray, coalitions: np.ndarray
+    ) -> np.ndarray:
+        return self.masked_outputs(rows, coalitions[None], stand_ins)
+
     def in_parts(self, size: int) -> Iterator[tuple[slice, "TableGame"]]:
         if self.n_stand_ins <= size:
             yield slice(None), self
@@ -79,23 +86,63 @@ class TableGame(Game):
         """How far rounding may put these outputs from the model's own."""
         return self.predict.tolerance(outputs)
 
-    def masked_outputs(self, rows: pd.DataFrame, kept: np.ndarray) -> np.ndarray:
+    def masked_outputs(
+        self, rows: pd.DataFrame, kept: np.ndarray, chosen: np.ndarray | None = None
+    ) -> np.ndarray:
         """The model's outputs, shaped (rows, stand-ins, coalitions).
 
         `kept` is (rows, stand-ins, coalitions, features). Its first two axes may have length 1.
+        `chosen` may name each row's own stand-ins, in place of all of them.
         """
-        outputs = np.empty((len(rows), self.n_stand_ins, kept.shape[2]))
+        n_stand_ins = self.n_stand_ins if chosen is None else chosen.shape[1]
+        outputs = np.empty((len(rows), n_stand_ins, kept.shape[2]))
         kept = np.broadcast_to(kept, (*outputs.shape, self.n_features))
         flat = outputs.reshape(-1)
         for part in batches(len(flat), CELLS_A_BATCH // self.n_features):
-            row, stand_in, coalition = np.unravel_index(
+            row, place, coalition = np.unravel_index(
                 np.arange(*part.indices(len(flat))), outputs.shape
             )
-            flat[part] = self.predict(
-                self._masked(rows, row, stand_in, kept[row, stand_in, coalition])
+            flat[part] = self.copy_outputs(
+                rows.iloc[row[0] : row[-1] + 1],
+                row=row - row[0],
+                stand_in=place if chosen is None else chosen[row, place],
+                kept=kept[row, place, coalition],
             )
-            report_calls(len(row))
         return outputs
+
+    def copy_outputs(
+        self, rows: pd.DataFrame, row: np.ndarray, stand_in: np.ndarray, kept: np.ndarray
+    ) -> np.ndarray:
+        """The outputs of masked copies, each with its own row, stand-in and coalition.
+
+        The model is sent only those that differ from each other and from what it was sent lately.
+        """
+        ledger = current_ledger(self.predict.model)
+        hashes = np.where(kept, cell_hashes(rows)[row], self._stand_in_hashes[stand_in])
+        keys, places = np.unique(hashes.sum(axis=1) + self._output_hash, return_inverse=True)
+        outputs = ledger.memo.recall(keys)
+        unknown = np.flatnonzero(np.isnan(outputs))
+        ledger.require(len(unknown))
+        ledger.copies_wanted += len(places)
+        ledger.copies_sent += len(unknown)
+        a_copy_of = np.empty(len(keys), int)
+        a_copy_of[places] = np.arange(len(places))
+        for part in batches(len(unknown), ledger.batch_size or len(unknown)):
+            due = unknown[part]
+            new = a_copy_of[due]
+            outputs[due] = self.predict(self._masked(rows, row[new], stand_in[new], kept[new]))
+            ledger.memo.add(keys[due], outputs[due])
+            report_calls(len(due))
+        return outputs[places]
+
+    @cached_property
+    def _stand_in_hashes(self) -> np.ndarray:
+        return cell_hashes(self.schema.background)
+
+    @cached_property
+    def _output_hash(self) -> np.uint64:
+        """Each class has outputs of its own."""
+        return np.uint64(zlib.crc32(str(self.predict.output).encode()))
 
     @cached_property
     def _over_one_row(self) -> "TableGame":
@@ -142,8 +189,10 @@ class TreeGame(TableGame):
         is_probability = self.predict.output.noun == "probability"
         return max(super().tolerance(outputs), COMPILED_ROUNDING * is_probability)
 
-    def masked_outputs(self, rows: pd.DataFrame, kept: np.ndarray) -> np.ndarray:
-        outputs = self.forest.outputs(self._cells(rows), self.stand_ins, kept)
+    def masked_outputs(
+        self, rows: pd.DataFrame, kept: np.ndarray, chosen: np.ndarray | None = None
+    ) -> np.ndarray:
+        outputs = self.forest.outputs(self._cells(rows), self.stand_ins, kept, chosen)
         report_calls(outputs.size)
         return outputs
 

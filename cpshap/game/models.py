@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Hashable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -11,10 +12,12 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.exceptions import NotFittedError
 
+from cpshap.coalitions import batches
 from cpshap.forms import COLUMNAR
 from cpshap.game.cells import as_floats, comparable, is_number
 from cpshap.game.outputs import MARGINS, Output, Scores, as_matrix, inner_model, library, scores_of
 from cpshap.game.schema import Schema, require_columns
+from cpshap.ledger import OutOfCallsError, current_ledger
 
 NAME_ATTRIBUTES = ("feature_names_in_", "feature_names_", "feature_names", "feature_name")
 # How far rounding may move an output: see `Predictor.tolerance`.
@@ -124,6 +127,7 @@ class Caller:
     ) -> list[Output]:
         """The outputs to explain: see `Output.choices`."""
         scores, _ = scores_of(self.model)
+        sample = sample.iloc[: current_ledger(self.model).batch_size]
         self.ask(scores, sample)  # If the model refuses the sample, this gives the clearer error.
         return Output.choices(self.model, self.prepared(sample), target_class, log_odds, version)
 
@@ -133,6 +137,7 @@ class Caller:
         If the model is not fitted, or fails because of one cell, a `ValueError` says so. The
         model's other errors are raised unchanged.
         """
+        current_ledger(self.model).charge(len(rows))
         try:
             with np.errstate(divide="ignore"):
                 return method(self.prepared(rows))
@@ -141,8 +146,9 @@ class Caller:
         except Exception as error:
             if isinstance(error, NotFittedError) or "no trained model" in str(error):
                 raise ValueError("The model is not fitted yet: call its `fit` first.") from None
-            if culprit := self._blame(method, rows):
-                raise ValueError(f"The model refuses {culprit}. It said: {error}") from error
+            with suppress(OutOfCallsError):
+                if culprit := self._blame(method, rows):
+                    raise ValueError(f"The model refuses {culprit}. It said: {error}") from error
             raise
 
     def _blame(self, method: Scores, rows: pd.DataFrame) -> str | None:
@@ -155,6 +161,7 @@ class Caller:
                 # Drop the new categories that only other cells have: the model may refuse those.
                 cells = self.schema.cast(cells.astype(object))
             trial[cells.name] = cells.reset_index(drop=True)
+            current_ledger(self.model).charge(len(trial))
             try:
                 method(self.prepared(trial))
             except Exception:  # Any model may refuse in any way.
@@ -199,7 +206,10 @@ class Predictor(Caller):
 
     def scores(self, rows: pd.DataFrame) -> np.ndarray:
         """The model's scores for every class, shaped (rows, classes)."""
-        return as_matrix(self.ask(self.output.scores, rows), len(rows))
+        parts = self._batches(rows)
+        return np.vstack(
+            [as_matrix(self.ask(self.output.scores, some), len(some)) for some in parts]
+        )
 
     def tolerance(self, outputs: np.ndarray) -> float:
         """How far rounding may move these outputs, in another batch or on another machine."""
@@ -218,7 +228,8 @@ class Predictor(Caller):
     def predicted(self, rows: pd.DataFrame) -> np.ndarray:
         """The position of each row's predicted class."""
         if len(getattr(self.model, "classes_", ())) and hasattr(self.model, "predict"):
-            labels = np.ravel(self.ask(self.model.predict, rows)).tolist()
+            answers = [self.ask(self.model.predict, some) for some in self._batches(rows)]
+            labels = [label for answer in answers for label in np.ravel(answer).tolist()]
             known = {label: position for position, label in enumerate(self.output.classes)}
             # Labels are also matched as text: CatBoost may predict "True" for the class True.
             known |= {str(label): position for label, position in known.items()}
@@ -231,6 +242,12 @@ class Predictor(Caller):
             return scores.argmax(axis=1)
         border = 0.5 if self.output.noun == "probability" else 0
         return (scores[:, 0] > border).astype(int)
+
+    def _batches(self, rows: pd.DataFrame) -> list[pd.DataFrame]:
+        size = current_ledger(self.model).batch_size
+        if size is None or len(rows) <= size:
+            return [rows]
+        return [rows.iloc[part] for part in batches(len(rows), size)]
 
     def _likely_cause(self, rows: pd.DataFrame) -> str:
         """A sentence on why the outputs for these rows may not be finite, or an empty string."""

@@ -14,6 +14,7 @@ from scipy.special import expit, logit, logsumexp, softmax
 
 from cpshap.game import xgboost_trees
 from cpshap.game.cells import NUMBER_OBJECTS
+from cpshap.ledger import current_ledger
 
 Scores = Callable[[Any], ArrayLike]  # A model's method, which takes the user's kind of table.
 # The options that make each library's `predict` return its margins: the raw sums of its trees.
@@ -80,6 +81,16 @@ def scores_of(model: Any) -> tuple[Scores, str]:
     return model, "output"
 
 
+def counted(model: object, method: Scores) -> Scores:
+    """One of the model's methods, with the rows that it is sent charged to the ledger."""
+
+    def send(rows: Sized) -> ArrayLike:
+        current_ledger(model).charge(len(rows))
+        return method(rows)
+
+    return send
+
+
 def as_matrix(raw: Any, n_rows: int) -> np.ndarray:
     """What a model returned, checked and shaped (rows, outputs)."""
     if isinstance(raw, list) and len(raw) and np.ndim(raw[0]) == 2:
@@ -133,7 +144,7 @@ class Output:
         `sample` is a few rows, as the model takes them. For `version`, see `OUTPUT_VERSION`.
         """
         scores, noun = scores_of(model)
-        raw = scores(sample)
+        raw = counted(model, scores)(sample)
         found = as_matrix(raw, len(sample))
         rounding = rounding_of(raw)
         _refuse_several_labels(model, sample, found)
@@ -203,7 +214,7 @@ def _refuse_several_labels(model: object, sample: Sized, found: np.ndarray) -> N
         raise ValueError(f"The model gives {width} scores for the classes {labels}. {WRAP}")
     # A one-against-all classifier's scores do not sum to 1 either, but it predicts one label.
     if labels and width > 1 and not _sums_to_one(found) and hasattr(model, "predict"):
-        predicted = np.asarray(model.predict(sample))
+        predicted = np.asarray(counted(model, model.predict)(sample))
         if predicted.size > len(found) and np.isin(predicted, [0, 1]).all():
             raise ValueError(f"The model's outputs are for {width} labels, not classes. {WRAP}")
 
@@ -240,7 +251,7 @@ def _probabilities_or_raw_scores(
     """
     if margin := _booster_margin(model):
         with suppress(TypeError):  # A search does not pass the options on.
-            raw = as_matrix(margin(sample), len(sample))
+            raw = as_matrix(counted(model, margin)(sample), len(sample))
             if np.array_equal(raw[:, -1], found[:, -1]):
                 return margin, "raw score"
     is_outside = (abs(found - 0.5) > 0.5 + ROUNDED_SUM).any()
@@ -264,7 +275,7 @@ def _logits(
         agree = partial(np.allclose, atol=1e-5)
     for margin in _margins(model):
         with suppress(TypeError, ValueError), np.errstate(all="ignore"):
-            logits = as_matrix(margin(sample), len(sample))
+            logits = as_matrix(counted(model, margin)(sample), len(sample))
             if logits.shape[1] == 1:
                 logits = np.hstack([0 * logits, logits])
             if agree(softmax(logits, axis=1), probabilities):

@@ -40,6 +40,24 @@ class RowsGame(Game):
     def by_stand_in(self, which: np.ndarray, coalitions: np.ndarray) -> np.ndarray:
         return self._ask(which, lambda game, some, _: game.by_stand_in(some, coalitions))
 
+    def against(
+        self, which: np.ndarray, stand_ins: np.ndarray, coalitions: np.ndarray
+    ) -> np.ndarray:
+        return self._ask(
+            which, lambda game, some, places: game.against(some, stand_ins[places], coalitions)
+        )
+
+    def copy_outputs(self, which: np.ndarray, stand_in: np.ndarray, kept: np.ndarray) -> np.ndarray:
+        """The outputs of masked copies, each with its own row, stand-in and coalition."""
+        outputs = np.empty(len(which))
+        for index, game in enumerate(self.games):
+            is_own = self.chosen[which] == index
+            if is_own.any():
+                positions, row = np.unique(which[is_own], return_inverse=True)
+                rows = self.rows_at(positions)
+                outputs[is_own] = game.copy_outputs(rows, row, stand_in[is_own], kept[is_own])
+        return outputs
+
     def in_parts(self, size: int) -> Iterator[tuple[slice, "RowsGame"]]:
         for by_class in zip(*(game.in_parts(size) for game in self.games), strict=True):
             stand_ins, games = zip(*by_class, strict=True)

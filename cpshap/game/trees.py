@@ -24,7 +24,8 @@ class Forest:
         # Each constant is the model's raw score for the anchor, less the sum of the trees.
         row = self.cells(as_floats(anchor))
         empty_coalition = treewalk.pack(np.zeros((1, 1, 1, row.shape[1]), bool))
-        tree_sums = [sums[0, 0, 0] for sums in self._sums(row, row, empty_coalition)]
+        itself = np.zeros((1, 1), int)
+        tree_sums = [sums[0, 0, 0] for sums in self._sums(row, row, itself, empty_coalition)]
         raw_scores = ensemble.raw_scores(np.ascontiguousarray(row[:, order], ensemble.precision))
         self.constants = np.ravel(raw_scores).astype(np.float64) - tree_sums
 
@@ -34,18 +35,32 @@ class Forest:
         cells[cells == self.ensemble.precision(self.ensemble.missing)] = np.nan
         return cells.astype(np.float64, copy=False)
 
-    def outputs(self, cells: np.ndarray, stand_ins: np.ndarray, kept: np.ndarray) -> np.ndarray:
+    def outputs(
+        self,
+        cells: np.ndarray,
+        stand_ins: np.ndarray,
+        kept: np.ndarray,
+        chosen: np.ndarray | None = None,
+    ) -> np.ndarray:
         """The model's outputs for the masked rows, shaped (rows, stand-ins, coalitions).
 
         `kept` holds the coalitions, shaped (1 or rows, 1 or stand-ins, coalitions, features).
+        `chosen` may name each row's own stand-ins, in place of all of them.
         """
+        if chosen is None:
+            chosen = np.arange(len(stand_ins))[None]
         n_coalitions = kept.shape[2]
         bits = treewalk.pack(kept)
-        outputs = np.empty((len(cells), len(stand_ins), n_coalitions))
+        outputs = np.empty((len(cells), chosen.shape[1], n_coalitions))
         scores_a_pair = max(n_coalitions, treewalk.WORD)
         pairs_a_batch = max(SCORES_A_BATCH // scores_a_pair, 2 * treewalk.PAIRS_A_TASK)
-        for part in batches(len(cells), pairs_a_batch // len(stand_ins)):
-            sums = self._sums(cells[part], stand_ins, bits[part] if len(bits) > 1 else bits)
+        for part in batches(len(cells), pairs_a_batch // chosen.shape[1]):
+            sums = self._sums(
+                cells[part],
+                stand_ins,
+                chosen=chosen[part] if len(chosen) > 1 else chosen,
+                bits=bits[part] if len(bits) > 1 else bits,
+            )
             scores = np.empty((len(sums), *outputs[part].shape))
             for score, tree_sum, constant in zip(scores, sums, self.constants, strict=True):
                 np.add(tree_sum[..., :n_coalitions], constant, out=score)
@@ -59,10 +74,12 @@ class Forest:
         ]
         return np.any(by_group, axis=0)
 
-    def _sums(self, cells: np.ndarray, stand_ins: np.ndarray, bits: np.ndarray) -> list[np.ndarray]:
+    def _sums(
+        self, cells: np.ndarray, stand_ins: np.ndarray, chosen: np.ndarray, bits: np.ndarray
+    ) -> list[np.ndarray]:
         with treewalk.ONE_AT_A_TIME:
             return [
-                treewalk.masked_sums(nodes, roots, cells, stand_ins, bits)
+                treewalk.masked_sums(nodes, roots, cells, stand_ins, chosen, bits)
                 for nodes, roots in self.groups
             ]
 

@@ -126,14 +126,21 @@ def _walk(
 
 @numba.njit(cache=True, parallel=True)
 def masked_sums(
-    nodes: np.ndarray, roots: np.ndarray, rows: np.ndarray, stand_ins: np.ndarray, bits: np.ndarray
+    nodes: np.ndarray,
+    roots: np.ndarray,
+    rows: np.ndarray,
+    stand_ins: np.ndarray,
+    chosen: np.ndarray,
+    bits: np.ndarray,
 ) -> np.ndarray:
-    """Sum the trees' leaves for each row, stand-in and coalition.
+    """Sum the trees' leaves for each row, chosen stand-in and coalition.
 
-    `bits` holds the coalitions, shaped (1 or rows, 1 or stand-ins, words, features).
+    `chosen` holds positions in `stand_ins`, shaped (1 or rows, chosen). `bits` holds the
+    coalitions, shaped (1 or rows, 1 or chosen, words, features).
     """
     words = bits.shape[2]
-    n_pairs = len(rows) * len(stand_ins)
+    n_chosen = chosen.shape[1]
+    n_pairs = len(rows) * n_chosen
     n_tasks = -(-n_pairs // PAIRS_A_TASK)  # Rounded up.
     sums = np.zeros((n_pairs, words, WORD), np.float32)
     for task in numba.prange(n_tasks):
@@ -142,11 +149,12 @@ def masked_sums(
         reach = np.empty(len(nodes) + 1, np.uint64)
         reach[0] = ~np.uint64(0)
         for pair in range(task * PAIRS_A_TASK, min(n_pairs, (task + 1) * PAIRS_A_TASK)):
-            row = pair // len(stand_ins)
-            stand_in = pair % len(stand_ins)
-            forks, leaves = _walk(nodes, roots, rows[row], stand_ins[stand_in], scratch)
+            row = pair // n_chosen
+            place = pair % n_chosen
+            stand_in = stand_ins[chosen[row % len(chosen), place]]
+            forks, leaves = _walk(nodes, roots, rows[row], stand_in, scratch)
             for word in range(words):
-                holders_by_feature = bits[row % bits.shape[0], stand_in % bits.shape[1], word]
+                holders_by_feature = bits[row % bits.shape[0], place % bits.shape[1], word]
                 total = sums[pair, word]
                 for fork in range(len(forks)):
                     arriving = reach[forks[fork, 1]]
@@ -155,7 +163,7 @@ def masked_sums(
                     reach[uint32(2 * fork + 2)] = arriving & ~holders
                 for leaf in range(len(leaves)):
                     _add_where(total, reach[leaves[leaf, 1]], nodes[leaves[leaf, 0]].value)
-    return sums.reshape(len(rows), len(stand_ins), words * WORD)
+    return sums.reshape(len(rows), n_chosen, words * WORD)
 
 
 @numba.njit(cache=True)

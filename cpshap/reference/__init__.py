@@ -97,6 +97,11 @@ class Reference:
     def __call__(self, items: Items, progress: bool = False) -> np.ndarray:
         return self._settled(items, progress, with_errors=False).values
 
+    @property
+    def can_be_exact(self) -> bool:
+        """Whether exact values cost no more than a refined sample may."""
+        return self.is_exact or 2**self.game.n_features <= self._most_coalitions_to_refine()
+
     def of(self, game: Game) -> "Reference":
         """The same reference for another game."""
         return Reference(game, self.seed, self.n_coalitions, self.precision)
@@ -118,7 +123,7 @@ class Reference:
             return self.with_errors(items, progress)
         n_all = 2**self.game.n_features
         most = self._most_coalitions_to_refine()
-        can_be_exact = n_all <= most
+        can_be_exact = self.can_be_exact
         first = self._first_size()
         if self._uses_orders:
             first = max(first, FEWEST_PASSES)

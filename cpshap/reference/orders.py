@@ -13,7 +13,8 @@ RANDOM_STREAM = 4  # Other parts draw from other streams of the same seed.
 CELLS_OF_PASSES = 2**24
 COALITION_CELLS = 2**24
 WORTHS_AT_ONCE = 2**20
-ONE_PASS_ERROR = 1.5  # One pass shows no spread. Its error is guessed as this x |value| / sqrt(B).
+# Much of the spread between stand-ins is real, and only about this share of it is the orders'.
+ORDERS_SHARE_OF_SPREAD = 0.7
 
 
 def coalitions_a_pass(n_features: int) -> int:
@@ -30,6 +31,7 @@ class OrderSample:
         self.seed = seed
         self.sums = np.zeros((len(items), game.n_features))
         self.sums_of_squares = np.zeros_like(self.sums)
+        self.squares_by_stand_in = np.zeros_like(self.sums)  # Their mean, in the first pass.
         self.n_passes = np.zeros(len(items), int)
 
     def grow(self, which: np.ndarray, n_passes: int) -> np.ndarray:
@@ -38,61 +40,82 @@ class OrderSample:
         new_passes = range(self.n_passes[which[0]], n_passes)
         cells_a_pass = 2 * self.game.n_stand_ins * self.game.n_features**2
         for part in batches(len(new_passes), CELLS_OF_PASSES // cells_a_pass):
-            by_pass = _values_by_pass(self.game, some, self.seed, new_passes[part])
+            by_pass, squares = _values_by_pass(self.game, some, self.seed, new_passes[part])
+            if new_passes[part].start == 0:
+                self.squares_by_stand_in[which] = squares
             self.sums[which] += by_pass.sum(axis=1)
             self.sums_of_squares[which] += (by_pass**2).sum(axis=1)
         self.n_passes[which] = n_passes
         return self.sums[which] / n_passes
 
     def errors(self, which: np.ndarray) -> np.ndarray:
-        """The standard errors of the values, from the spread between the passes."""
+        """The standard errors of the values, from the spread between the passes.
+
+        One pass has no such spread, so its errors are guessed from that between the stand-ins.
+        """
         n_passes = self.n_passes[which[0]]
         mean = self.sums[which] / n_passes
         if n_passes == 1:
-            return ONE_PASS_ERROR * abs(mean) / np.sqrt(self.game.n_stand_ins)
+            variance = (self.squares_by_stand_in[which] - mean**2).clip(min=0)
+            return ORDERS_SHARE_OF_SPREAD * np.sqrt(variance / self.game.n_stand_ins)
         variance = (self.sums_of_squares[which] / n_passes - mean**2).clip(min=0)
         return np.sqrt(variance / (n_passes - 1))
 
 
-def _values_by_pass(game: Game, items: Items, seed: int, passes: range) -> np.ndarray:
-    """An unbiased, efficient estimate from each pass, shaped (items, passes, features)."""
+def _values_by_pass(
+    game: Game, items: Items, seed: int, passes: range
+) -> tuple[np.ndarray, np.ndarray]:
+    """An unbiased, efficient estimate from each pass, shaped (items, passes, features).
+
+    The second array is for the first of these passes: the mean square of the stand-ins' estimates.
+    """
     shape = (game.n_stand_ins, game.n_features)
     draws = [np.random.default_rng([seed, RANDOM_STREAM, index]).random(shape) for index in passes]
     places = np.stack(draws, axis=1).argsort(axis=-1)  # (stand-ins, passes, features)
     outputs = game.output(items)
     cells_a_stand_in = 2 * len(passes) * game.n_features**2
     totals = np.zeros((len(items), len(passes), game.n_features))
-    for stand_ins, part in game.in_parts(COALITION_CELLS // cells_a_stand_in):
-        totals += _summed_gains(part, items, outputs, places[stand_ins])
-    values = totals / (2 * game.n_stand_ins)
-    if game.knows_players:
-        return values
-    # A black box can round the same row differently in two batches.
-    return np.where(game.players(items)[:, None], values, 0.0)
+    squares = np.zeros((len(items), game.n_features))
+    for stand_ins, over_some in game.in_parts(COALITION_CELLS // cells_a_stand_in):
+        coalitions = along_orders(places[stand_ins])
+        for part in batches(len(items), WORTHS_AT_ONCE // coalitions[..., 0].size):
+            worths = over_some.by_stand_in(take(items, part), coalitions)
+            gains = gains_along(places[stand_ins], worths, outputs[part])
+            totals[part] += gains.sum(axis=1)
+            squares[part] += (gains[:, :, 0] ** 2).sum(axis=1)
+    if not game.knows_players:  # A black box can round the same row differently in two batches.
+        players = game.players(items)
+        totals = np.where(players[:, None], totals, 0.0)
+        squares = np.where(players, squares, 0.0)
+    return totals / game.n_stand_ins, squares / game.n_stand_ins
 
 
-def _summed_gains(game: Game, items: Items, outputs: np.ndarray, places: np.ndarray) -> np.ndarray:
-    """What each feature adds, summed over the stand-ins and over an order and its reverse.
+def along_orders(places: np.ndarray) -> np.ndarray:
+    """The coalitions that these orders need, shaped (stand-ins, coalitions, features).
 
     `places` is each feature's place in each stand-in's order, shaped (stand-ins, passes, features).
     """
-    n_stand_ins, n_passes, d = places.shape
+    n_stand_ins, _, d = places.shape
     # The first 1, 2, ..., d - 1 features of each order. Their complements are the reverse order's.
     beginnings = (places[:, :, None] < np.arange(1, d)[:, None]).reshape(n_stand_ins, -1, d)
     nobody = np.zeros((n_stand_ins, 1, d), bool)
-    coalitions = np.concatenate([nobody, with_complements(beginnings)], axis=1)
+    return np.concatenate([nobody, with_complements(beginnings)], axis=1)
+
+
+def gains_along(places: np.ndarray, worths: np.ndarray, outputs: np.ndarray) -> np.ndarray:
+    """What each feature adds, as the mean over an order and its reverse.
+
+    `worths` are those of `along_orders(places)`, for each item. The result is shaped (items,
+    stand-ins, passes, features).
+    """
+    n_stand_ins, n_passes, d = places.shape
+    by_side = worths[..., 1:].reshape(len(worths), n_stand_ins, 2, n_passes, d - 1)
+    # v(S) - v(not S) along each order, from nobody to everyone.
+    contrasts = np.empty((len(worths), n_stand_ins, n_passes, d + 1))
+    np.subtract(by_side[:, :, 0], by_side[:, :, 1], out=contrasts[..., 1:-1])
+    contrasts[..., -1] = outputs[:, None, None] - worths[..., :1]
+    contrasts[..., 0] = -contrasts[..., -1]
+    gains = np.diff(contrasts).reshape(len(worths), -1) / 2
     # Where each feature's gain stands, once an item's gains are laid out in one line.
     positions = places + d * np.arange(n_stand_ins * n_passes).reshape(n_stand_ins, -1, 1)
-    sums = np.empty((len(items), n_passes, d))
-    for part in batches(len(items), WORTHS_AT_ONCE // coalitions[..., 0].size):
-        some = take(items, part)
-        worth = game.by_stand_in(some, coalitions)
-        by_side = worth[..., 1:].reshape(len(some), n_stand_ins, 2, n_passes, d - 1)
-        # v(S) - v(not S) along each order, from nobody to everyone.
-        contrasts = np.empty((len(some), n_stand_ins, n_passes, d + 1))
-        np.subtract(by_side[:, :, 0], by_side[:, :, 1], out=contrasts[..., 1:-1])
-        contrasts[..., -1] = outputs[part, None, None] - worth[..., :1]
-        contrasts[..., 0] = -contrasts[..., -1]
-        gains = np.diff(contrasts).reshape(len(some), -1)
-        sums[part] = gains.take(positions, axis=1).sum(axis=1)
-    return sums
+    return gains.take(positions, axis=1)

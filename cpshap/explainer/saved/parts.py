@@ -18,6 +18,8 @@ PARTS = {
     "stopping rule": "stopping:StoppingRule",
     "form": "forms:Form",
     "columns": "game.schema:Schema",
+    "surrogate": "game.surrogate:Surrogate",
+    "difference sample": "approximators.difference:DifferenceSample",
     "encoder": "approximators.encoding:Encoder",
     "fastshap": "approximators.fastshap:FastShap",
     "growing sample": "approximators.growing:GrowingSample",
@@ -44,7 +46,7 @@ PARTS = {
 }
 TAGS = {f"cpshap.{place}": tag for tag, place in PARTS.items()}
 # If one of these has changed, the reference takes over its work. Nothing can replace step zero.
-REPLACEABLE = ("growing sample",)
+REPLACEABLE = ("growing sample", "difference sample")
 
 
 class OtherVersionError(Exception):

@@ -89,7 +89,7 @@ def _summary(fitted: Fitted, n_rows: int) -> np.ndarray:
     """It depends on every part that calibration relied on."""
     game = RowsGame(fitted.games, fitted.fingerprint.rows[:n_rows])
     engine = fitted.engine(game)
-    steps = engine.walk(Batch(game, game.everyone), stops=never, most_steps=2)
+    steps = engine.walk(Batch(engine.game, game.everyone), stops=never, most_steps=2)
     first, *later = (rated for rated, _ in steps)
     next_values = first.values.copy()
     next_doubt = np.full(len(game.rows), SMALLEST_DOUBT)

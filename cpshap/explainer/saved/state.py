@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from cpshap.approximators.difference import DifferenceSample
 from cpshap.approximators.growing import GrowingSample
 from cpshap.engine import Limits
 from cpshap.explainer.fitted import Fitted
@@ -23,6 +24,7 @@ from cpshap.game.building import compile_if_faithful, general_games, named_stand
 from cpshap.game.masking import TableGame, TreeGame
 from cpshap.game.rows import RowsGame
 from cpshap.game.schema import Schema, require_columns
+from cpshap.game.surrogate import Surrogate
 from cpshap.game.witnesses import witnesses
 from cpshap.reference import Precision, Reference
 
@@ -61,11 +63,13 @@ class State:
     stand_in_positions: np.ndarray | None  # Of the default background, in the rows of `fit`.
     limits: list[tuple[object, Limits]]  # By each group's label, or its place in the rows.
     precision: Precision
-    sample: GrowingSample | None  # None if the file's is of a version that no longer exists.
+    # None if the file's is of a version that no longer exists.
+    sample: GrowingSample | DifferenceSample | None
     output_version: int
     is_compiled: bool
     model_proof: ModelProof
     result_proof: ResultProof | None
+    surrogate: Surrogate | None = None  # It splits on ranks, and so holds no cell.
 
 
 def to_state(
@@ -112,6 +116,7 @@ def to_state(
         is_compiled=isinstance(fitted.games[0], TreeGame),
         model_proof=ModelProof.of(fitted),
         result_proof=ResultProof.of(fitted),
+        surrogate=fitted.surrogate,
     )
 
 
@@ -153,17 +158,19 @@ def from_state(
     trainer = None
     if table.rows is not None:
         trainer = Trainer(TrainingData(games, table.rows, reference, progress), settings)
+    todays_sample = GrowingSample if state.surrogate is None else DifferenceSample
     fitted = Fitted(
         settings=settings,
         games=games,
         reference=reference,
         step_zero=table.step_zero,
-        sample=state.sample or GrowingSample(seed=seed),
+        sample=state.sample or todays_sample(seed=seed),
         fingerprint=Fingerprint.take(games[0], table.witnesses),
         training_rows=table.training_rows,
         trainer=trainer,
         stand_in_positions=state.stand_in_positions,
         output_version=state.output_version,
+        surrogate=state.surrogate,
     )
     state.model_proof.check(fitted)
     if isinstance(state.table, WithoutRows) and state.table.step_zero is not None:
@@ -172,7 +179,7 @@ def from_state(
 
     limits = {cell_at(label, table.rows): found for label, found in state.limits}
     has_its_sample = state.sample is not None
-    has_step_zero = fitted.step_zero is not None
+    has_step_zero = fitted.step_zero is not None or fitted.surrogate is not None
     if not has_its_sample:
         # Today's sample was not calibrated, so only step zero is left before the reference.
         surviving = int(has_step_zero)

@@ -103,6 +103,8 @@ def build(tag: str, in_order: list[object]) -> object:
     if tag in RETIRED:
         return RETIRED[tag](*in_order)
     by_name = dict(zip(FIELDS[tag].split(), in_order, strict=True))
+    if tag == "growing sample":
+        by_name["has_proportional_errors"] = True
     return parts.build(NEW_TAGS.get(tag, tag), APPROXIMATOR_VERSION, by_name)
 
 

@@ -12,6 +12,7 @@ from cpshap.approximators.observation import Observation
 from cpshap.approximators.probe import draw_probe
 from cpshap.batch import Batch
 from cpshap.explainer.judged import observe
+from cpshap.game.codebook import Codebook
 from cpshap.game.masking import TableGame
 from cpshap.game.rows import RowsGame
 from cpshap.reference import Reference
@@ -48,6 +49,10 @@ class TrainingData:
     @cached_property
     def encode(self) -> Encoder:
         return Encoder.learn(self.rows)
+
+    @cached_property
+    def codebook(self) -> Codebook:
+        return Codebook.learn(self.rows, self.games[0].schema.background)
 
     @cached_property
     def probe(self) -> np.ndarray:

@@ -1,5 +1,7 @@
 """From the name of a method to its trained parts. A part that methods share is trained once."""
 
+from functools import cached_property
+
 import numpy as np
 import xgboost
 
@@ -15,6 +17,8 @@ from cpshap.explainer.settings import Settings
 from cpshap.explainer.training import approximators
 from cpshap.explainer.training.approximators import TrainedApproximator
 from cpshap.explainer.training.data import TrainingData
+from cpshap.game.imitation import calls_to_train, train_surrogate
+from cpshap.game.surrogate import Surrogate
 from cpshap.similarity import measure
 
 TRAIN = {
@@ -36,6 +40,13 @@ class Trainer:
         self.own_difficulty = settings.difficulty
         self._approximators: dict[ApproximatorKind, TrainedApproximator] = {}
         self._paper_regressors: dict[ApproximatorKind, xgboost.Booster] = {}
+
+    @cached_property
+    def surrogate(self) -> Surrogate:
+        """Nothing tells how many rows it will serve, so it is sized to those of `fit`."""
+        data = self.data
+        n_calls = calls_to_train(len(data.rows))
+        return train_surrogate(data.game, data.codebook, n_calls, data.reference.seed)
 
     def train(self, name: str, confidence: float) -> JudgedApproximator | None:
         """The method's step zero, if it has one. The user's own parts replace the method's."""

@@ -1,0 +1,183 @@
+"""The surrogate's Shapley values, plus a sample of the difference between it and the model.
+
+Shapley values add up over games, so the model's values are the surrogate's plus the difference's.
+The surrogate's cost no model call. The difference is small, so few orders estimate its values, and
+their number does not grow with the background. Chapter 22 builds this by hand.
+"""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from cpshap.approximators.steps import Probe, Session, Step
+from cpshap.approximators.surrogate_values import SurrogateValues, draw_stand_ins
+from cpshap.batch import Batch
+from cpshap.coalitions import Game, Items, batches
+from cpshap.game.surrogate import ImitatedGame, Imitation
+from cpshap.reference import MOST_CALLS
+from cpshap.reference.orders import along_orders, coalitions_a_pass, gains_along
+
+RANDOM_STREAM = 9  # Other parts draw from other streams of the same seed.
+WORTHS_AT_ONCE = 2**20
+COALITION_CELLS = 2**23
+SHARE_OF_EXACT = 0.5  # The sample ends before it costs this share of the exact values.
+# How the difference's noise is guessed, before any order has measured it.
+NOISE_OVER_MISS = 2.3  # The length of one order's error, over the surrogate's typical miss.
+GUESS_WEIGHT = 4  # The guess counts as so many orders.
+SHORTFALL_WEIGHT = 0.3  # How much it counts that the surrogate's values miss their known sum.
+EVEN_SHARE = 0.3  # Of the orders go to all stand-ins alike, in case the guess is wrong.
+GOLDEN_STEP = (5**0.5 - 1) / 2  # Its multiples, less their whole part, spread evenly over 0 to 1.
+# The surrogate's own values are a sample too. It grows until its error is this share of the
+# difference's, but it may take only so many orders for each of the difference's.
+OWN_ERROR_SHARE = 0.5
+OWN_ORDERS_AN_ORDER = 50
+FEWEST_ORDERS_OF_A_REFERENCE = 16  # Fewer would often show a spread that is small by chance.
+
+
+@dataclass(frozen=True)
+class DifferenceSample:
+    """The approximator for a table's game that has a surrogate."""
+
+    VERSION: ClassVar[int] = 1
+
+    seed: int = 0
+    first_orders: int = 2
+    last_orders: int = 2048
+    growth: float = 1.4
+    shrinkage: float = 20.0  # The mean of m orders is multiplied by m / (m + shrinkage).
+
+    @classmethod
+    def for_reference(cls, seed: int, n_features: int) -> "DifferenceSample":
+        """A reference must not lean towards the surrogate, or it would hide the steps' errors."""
+        return cls(
+            seed=seed,
+            first_orders=FEWEST_ORDERS_OF_A_REFERENCE,
+            last_orders=MOST_CALLS // calls_an_order(n_features),
+            shrinkage=0,
+        )
+
+    def sizes(self, game: Game) -> list[int]:
+        """The orders that an item has had after each step."""
+        d = game.n_features
+        affordable = SHARE_OF_EXACT * 2**d * game.n_stand_ins / calls_an_order(d)
+        sizes = []
+        size = self.first_orders
+        while d > 1 and size <= min(self.last_orders, affordable):
+            sizes.append(size)
+            size = max(size + 2, round(size * self.growth))
+        return sizes
+
+    def n_steps(self, game: Game) -> int:
+        return len(self.sizes(game))
+
+    def start(
+        self, game: Game, items: Items, prior: np.ndarray | None = None, probe: Probe | None = None
+    ) -> "DifferenceSession":
+        return DifferenceSession(self, game, items)
+
+
+def calls_an_order(n_features: int) -> int:
+    """Along one order and its reverse, and for the stand-in itself."""
+    return coalitions_a_pass(n_features) + 1
+
+
+class DifferenceSession(Session):
+    def __init__(self, settings: DifferenceSample, game: Game, items: Items) -> None:
+        self.settings = settings
+        self.sizes = settings.sizes(game)
+        super().__init__(game, items, len(self.sizes))
+        self.imitation = _imitation_of(self.batch)
+        self.own = SurrogateValues(self.imitation, settings.seed)
+        self.players = self.batch.players(self.batch.everyone)
+        self.sums = np.zeros((len(items), game.n_features))
+        self.sums_of_squares = np.zeros_like(self.sums)
+
+    def take_step(self, which: np.ndarray, index: int) -> Step:
+        n_before = self.sizes[index - 1] if index else 0
+        self._add_orders(which, range(n_before, self.sizes[index]))
+        return self.estimate(which, self.sizes[index])
+
+    def estimate(self, which: np.ndarray, n_orders: int) -> Step:
+        """The values of items that have had so many orders. With none, this is step zero."""
+        weight = n_orders + self.settings.shrinkage
+        variance = self._variance_of_one_order(which, n_orders) / weight
+        own = self.own.refined(
+            which,
+            allowed_error=OWN_ERROR_SHARE * np.sqrt(variance.sum(axis=1)),
+            most_orders=OWN_ORDERS_AN_ORDER * weight,
+        )
+        values = (own.values + self.sums[which] / weight) * self.players[which]
+        variance = (variance + own.errors**2) * self.players[which]
+        # The values must sum to the output less the base value. The least certain make it up.
+        shortfall = self.batch.output(which) - self.batch.base(which) - values.sum(axis=1)
+        is_certain = ~variance.any(axis=1, keepdims=True)
+        shares = _as_shares(np.where(is_certain, self.players[which], variance))
+        values = values + shortfall[:, None] * shares
+        variance = variance + SHORTFALL_WEIGHT * shortfall[:, None] ** 2 * shares
+        return Step(values, np.sqrt(variance))
+
+    def _add_orders(self, which: np.ndarray, orders: range) -> None:
+        """Every item gets the same orders and tickets, whichever items are beside it."""
+        d = self.batch.n_features
+        first_ticket = np.random.default_rng([self.settings.seed, RANDOM_STREAM]).random()
+        rng = np.random.default_rng([self.settings.seed, RANDOM_STREAM, orders.stop])
+        for some_orders in batches(len(orders), COALITION_CELLS // (2 * d * d)):
+            numbers = np.array(orders[some_orders])
+            tickets = (first_ticket + GOLDEN_STEP * numbers) % 1
+            places = rng.random((len(numbers), 1, d)).argsort(axis=-1)
+            worths_an_item = len(numbers) * calls_an_order(d) + self.batch.n_stand_ins
+            for part in batches(len(which), WORTHS_AT_ONCE // worths_an_item):
+                gains = self._gains(which[part], tickets, places)
+                self.sums[which[part]] += gains.sum(axis=1)
+                self.sums_of_squares[which[part]] += (gains**2).sum(axis=1)
+
+    def _gains(self, which: np.ndarray, tickets: np.ndarray, places: np.ndarray) -> np.ndarray:
+        """An unbiased estimate of the difference's values from each order: (items, orders, d)."""
+        chances = _chances(self.imitation.expected_misses(which))
+        stand_ins = draw_stand_ins(chances, tickets)
+        coalitions = along_orders(places)
+        by_model = self.batch.against(which, stand_ins, coalitions)
+        by_surrogate = self.imitation.against(which, stand_ins, coalitions)
+        at_the_row = self.batch.output(which) - self.imitation.outputs[which]
+        gains = gains_along(places, by_model - by_surrogate, at_the_row)[:, :, 0]
+        # What is left of a feature that both ignore is rounding, and would break a tie at zero.
+        gains[(abs(gains) <= self.imitation.rounding) & self.imitation.surrogate.idle] = 0
+        # A stand-in that is drawn twice as often counts half as much.
+        counts_for = 1 / (self.batch.n_stand_ins * np.take_along_axis(chances, stand_ins, axis=1))
+        return gains * counts_for[..., None]
+
+    def _variance_of_one_order(self, which: np.ndarray, n_orders: int) -> np.ndarray:
+        """A guess from the surrogate's misses, which the orders' own scatter then outweighs."""
+        misses = self.imitation.expected_misses(which)
+        mean_square_miss = np.mean(misses**2 / _chances(misses), axis=1) / misses.shape[1]
+        in_play = self.players[which] & ~self.imitation.surrogate.idle
+        guess = NOISE_OVER_MISS**2 * mean_square_miss[:, None] * _as_shares(in_play)
+        if n_orders == 0:
+            return guess
+        scatter = (self.sums_of_squares[which] - self.sums[which] ** 2 / n_orders).clip(min=0)
+        return (GUESS_WEIGHT * guess + scatter) / (GUESS_WEIGHT + n_orders - 1)
+
+
+def _imitation_of(batch: Batch) -> Imitation:
+    """The surrogate on the batch's items. A batch's game may be another batch."""
+    game: Game = batch
+    positions = batch.everyone
+    while isinstance(game, Batch):
+        positions = game.items[positions]
+        game = game.game
+    if not isinstance(game, ImitatedGame):
+        raise TypeError("A `DifferenceSample` needs a game that has a surrogate.")
+    return game.imitation(positions)
+
+
+def _chances(misses: np.ndarray) -> np.ndarray:
+    """Each stand-in's chance to be drawn. Orders go where the surrogate is most likely off."""
+    even = np.ones_like(misses)
+    return _as_shares(EVEN_SHARE * _as_shares(even) + (1 - EVEN_SHARE) * _as_shares(misses))
+
+
+def _as_shares(weights: np.ndarray) -> np.ndarray:
+    """Each row divided by its sum. A row of zeros stays so."""
+    totals = weights.sum(axis=1, keepdims=True)
+    return weights / np.where(totals > 0, totals, 1)

@@ -1,0 +1,95 @@
+"""The surrogate's own Shapley values, from random orders. They cost time, but no model call.
+
+In one *pass*, every stand-in takes an order of the features and its reverse. Where a class is rare,
+a few stand-ins cause nearly all the error, so the pass has some extra turns for such stand-ins.
+"""
+
+from math import ceil
+
+import numpy as np
+
+from cpshap.approximators.steps import Step
+from cpshap.coalitions import batches
+from cpshap.game.surrogate import Imitation
+from cpshap.reference.orders import along_orders, gains_along
+
+RANDOM_STREAM = 10  # Other parts draw from other streams of the same seed.
+FIRST_ORDERS = 200
+EXTRA_TURNS = 0.25  # For each stand-in.
+WORTHS_AT_ONCE = 2**19
+COALITION_CELLS = 2**23
+
+
+def draw_stand_ins(weights: np.ndarray, tickets: np.ndarray) -> np.ndarray:
+    """For each item, the stand-in that each ticket from 0 to 1 draws, in proportion to `weights`."""
+    ends = weights.cumsum(axis=1)
+    return np.array([np.searchsorted(row, tickets * row[-1]) for row in ends])
+
+
+class SurrogateValues:
+    """The passes that each item has had so far, as running sums."""
+
+    def __init__(self, imitation: Imitation, seed: int) -> None:
+        self.imitation = imitation
+        self.seed = seed
+        n_items = len(imitation.outputs)
+        self.n_extra = int(EXTRA_TURNS * imitation.n_stand_ins)
+        self.n_turns = imitation.n_stand_ins + self.n_extra
+        self.sums = np.zeros((n_items, imitation.n_features))
+        self.sums_of_squares = np.zeros_like(self.sums)
+        self.n_passes = np.zeros(n_items, int)
+
+    def refined(self, which: np.ndarray, allowed_error: np.ndarray, most_orders: float) -> Step:
+        """Double each item's passes until the length of its errors is allowed, or time is up."""
+        self._double(which[self.n_passes[which] == 0])
+        while True:
+            n_passes = self.n_passes[which, None]
+            values = self.sums[which] / n_passes
+            scatter = (self.sums_of_squares[which] / n_passes - values**2).clip(min=0)
+            errors = np.sqrt(scatter / (n_passes - 1))
+            is_rough = np.linalg.norm(errors, axis=1) > allowed_error
+            can_grow = 2 * self.n_passes[which] * self.n_turns <= most_orders
+            if not (is_rough & can_grow).any():
+                return Step(values, errors)
+            self._double(which[is_rough & can_grow])
+
+    def _double(self, which: np.ndarray) -> None:
+        d = self.imitation.n_features
+        first_passes = max(ceil(FIRST_ORDERS / self.n_turns), 2)
+        before = self.n_passes[which]
+        for n_before in np.unique(before).tolist():
+            some = which[before == n_before]
+            passes = range(n_before, max(2 * n_before, first_passes))
+            for part in batches(len(passes), COALITION_CELLS // (2 * d * d * self.n_turns)):
+                by_pass = self._values_by_pass(some, passes[part])
+                self.sums[some] += by_pass.sum(axis=1)
+                self.sums_of_squares[some] += (by_pass**2).sum(axis=1)
+            self.n_passes[some] = passes.stop
+
+    def _values_by_pass(self, which: np.ndarray, passes: range) -> np.ndarray:
+        """An unbiased estimate from each pass, shaped (items, passes, features)."""
+        imitation = self.imitation
+        d = imitation.n_features
+        rng = np.random.default_rng([self.seed, RANDOM_STREAM, passes.start])
+        values = np.zeros((len(which), len(passes), d))
+        for turns in batches(self.n_turns, COALITION_CELLS // (2 * d * d * len(passes))):
+            n_turns = len(range(self.n_turns)[turns])
+            places = rng.random((n_turns, len(passes), d)).argsort(axis=-1)
+            coalitions = along_orders(places)
+            worths_an_item = coalitions[..., 0].size + self.n_turns
+            for part in batches(len(which), WORTHS_AT_ONCE // worths_an_item):
+                stand_ins, weights = self._turns(which[part])
+                worths = imitation.against(which[part], stand_ins[:, turns], coalitions)
+                gains = gains_along(places, worths, imitation.outputs[which[part]])
+                values[part] += np.einsum("it,itpj->ipj", weights[:, turns], gains)
+        return np.where(imitation.surrogate.idle, 0, values)
+
+    def _turns(self, which: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each turn's stand-in and weight. A stand-in's turns share its part of the mean."""
+        n_stand_ins = self.imitation.n_stand_ins
+        tickets = (np.arange(self.n_extra) + 0.5) / max(self.n_extra, 1)
+        extra = draw_stand_ins(self.imitation.expected_misses(which) ** 2, tickets)
+        everyone = np.tile(np.arange(n_stand_ins), (len(which), 1))
+        stand_ins = np.hstack([everyone, extra])
+        n_turns = np.array([np.bincount(row)[row] for row in stand_ins])
+        return stand_ins, 1 / (n_stand_ins * n_turns)

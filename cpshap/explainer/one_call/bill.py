@@ -1,0 +1,50 @@
+"""Telling the user what a job will cost, and warning once if `max_calls` cannot pay for it."""
+
+import warnings
+from dataclasses import dataclass
+
+from tqdm import tqdm
+
+from cpshap.ledger import Ledger
+
+
+@dataclass
+class Bill:
+    ledger: Ledger
+    bar: tqdm
+    threshold: float
+    has_warned: bool = False
+
+    def expect(self, copies: float) -> None:
+        """So many more masked copies are expected. The model will be spared the repeats."""
+        total = self.ledger.calls + copies * self.ledger.share_sent
+        self.bar.set_description(f"Expecting {_rounded(total)} calls in all")
+        if total > self.ledger.ceiling:
+            self.warn(expected=total)
+
+    def warn(self, expected: float | None) -> None:
+        need = "" if expected is None else f", which may take {_rounded(expected)} or more"
+        self._warn_once(
+            f"is likely to be too few for a similarity of {self.threshold:g}{need}. You will get "
+            "the best values that it pays for."
+        )
+
+    def close(self, n_cut_short: int) -> None:
+        self.bar.set_description("Done")
+        if n_cut_short:
+            self._warn_once(
+                f"was too few to bring {n_cut_short:,} rows to a similarity of {self.threshold:g}."
+            )
+
+    def _warn_once(self, text: str) -> None:
+        if not self.has_warned:
+            self.has_warned = True
+            warnings.warn(
+                f"`max_calls={self.ledger.ceiling:.0f}` {text} Rows that fall short are marked "
+                "`unsettled`, and their `lower` says what can still be claimed.",
+                stacklevel=1,
+            )
+
+
+def _rounded(calls: float) -> str:
+    return f"{float(f'{calls:.2g}'):,.0f}"

@@ -1,0 +1,141 @@
+"""`explain`: Shapley values for a batch of rows in one call, with a promise about that batch."""
+
+from numbers import Real
+
+from numpy.typing import ArrayLike
+
+from cpshap.conformal import check_confidence
+from cpshap.engine.core import check_threshold
+from cpshap.explainer.groups import members_of
+from cpshap.explainer.one_call.job import Job
+from cpshap.explainer.one_call.work import Request, resumable
+from cpshap.explainer.promise import Promise
+from cpshap.explainer.result import Result, result_of
+from cpshap.explainer.settings import check_seed
+from cpshap.explainer.untrained import game_without_fit
+from cpshap.forms import as_frame
+from cpshap.game.imitation import FEWEST_CALLS
+from cpshap.game.witnesses import WITNESSES
+from cpshap.ledger import Ledger, OutOfCallsError
+from cpshap.progress import counting_calls, progress_bar
+from cpshap.similarity import Similarity, measure
+
+CHECKS_A_WITNESS = 8
+
+
+def explain(
+    model: object,
+    X: object,
+    *,
+    background: object = None,
+    baseline: object = None,
+    min_similarity: float = 0.95,
+    confidence: float = 0.95,
+    assurance: float | None = None,
+    similarity: str | Similarity = "cosine",
+    groups: ArrayLike | None = None,
+    target_class: object = None,
+    log_odds: bool = False,
+    max_calls: int | None = None,
+    batch_size: int = 4096,
+    random_state: int | None = 0,
+    progress: bool = True,
+) -> Result:
+    """Shapley values for the rows `X`, each with as many model calls as it needs.
+
+    On average, at most `1 - confidence` of these rows have values that are less similar to the true
+    ones than `min_similarity`. That assumes nothing about where the rows come from, because it is
+    calibrated on an *audit*: rows drawn at random from `X` itself, which get precise values. All
+    rows get precise values if they are too few to repay an audit, or if the model's trees can be
+    compiled.
+
+    If the model fails or you press Ctrl-C, repeat the call in the same Python process. It goes on
+    from what has been paid for.
+
+    Args:
+        model: As in `ConformalExplainer`.
+        X: The rows to explain: a pandas or Polars DataFrame, an Arrow table, a 2-D array or a
+            tensor, or one row.
+        background: The rows over which a masked feature is averaged, such as 100 of the model's
+            training rows.
+        baseline: In place of a background, one row or one number. `"mean"` is the mean of `X`.
+        min_similarity: The similarity to the true values that a row should reach.
+        confidence: The share of the rows that should reach it.
+        assurance: Make the promise hold for this batch with at least this probability, such as
+            0.9, and not just on average over the audit's draw. The audit is then larger.
+        similarity: As in `ConformalExplainer`.
+        groups: One label a row. Each group then has an audit and the promise to itself.
+        target_class: As in `ConformalExplainer`.
+        log_odds: Explain a classifier's log-odds instead of its probability.
+        max_calls: The most rows to send to the model. If that is too few for the promise, you are
+            warned as soon as it is known. The rows that fall short are then marked `unsettled`, and
+            their `lower` says what can still be claimed.
+        batch_size: The most rows to send to the model at once.
+        random_state: The seed. No global random state is read or changed.
+        progress: Show the stage, the calls so far and, once it is known, their expected total.
+    """
+    check_confidence(confidence)
+    if min_similarity is None:
+        raise ValueError("`min_similarity` must be a number, such as 0.95.")
+    check_threshold(min_similarity, measure(similarity))
+    if not (assurance is None or (isinstance(assurance, Real) and 0 < assurance < 1)):
+        raise ValueError(
+            f"`assurance` must lie strictly between 0 and 1, such as 0.9, not {assurance!r}."
+        )
+    check_seed(random_state)
+    n_rows = len(as_frame(X))
+    members = members_of(groups, X, n_rows)
+    ledger = Ledger(model, batch_size=_count(batch_size, "batch_size"))
+    if max_calls is not None:
+        ledger.ceiling = _count(max_calls, "max_calls")
+        _require_calls_to_begin(max_calls, n_rows, background)
+    request = Request(
+        min_similarity=float(min_similarity),
+        confidence=float(confidence),
+        assurance=assurance,
+        similarity=similarity,
+        random_state=random_state,
+    )
+    try:
+        with counting_calls(progress), ledger.opened():
+            game = game_without_fit(model, X, background, baseline, target_class, log_odds)
+            with resumable(request, game, members, ledger) as work:
+                n_done = int(work.is_done.sum())
+                with progress_bar(progress, "", total=n_rows, initial=n_done, unit="row") as bar:
+                    Job(request, game, ledger, work, bar).run(members)
+    except OutOfCallsError:
+        raise ValueError(
+            f"`max_calls` is {max_calls:,}, which ran out before there were any values: the "
+            f"checks of the model had taken {ledger.calls:,}."
+        ) from None
+    promise = Promise(
+        confidence=request.confidence,
+        measure=measure(similarity).name,
+        min_similarity=request.min_similarity,
+        is_by_group=groups is not None,
+        n_audited=int(work.is_audited.sum()),
+        assurance=assurance,
+    )
+    method = "compiled trees" if game.is_compiled else "surrogate"
+    return result_of(
+        work.found, game, promise, method, total_calls=ledger.calls, audited=work.is_audited
+    )
+
+
+def _count(number: object, name: str) -> int:
+    """A float such as 1e6 will do, if it is whole."""
+    if not (isinstance(number, Real) and float(number) >= 1 and float(number).is_integer()):
+        raise ValueError(f"`{name}` must be a whole number from 1, not {number!r}.")
+    return int(float(number))
+
+
+def _require_calls_to_begin(max_calls: int, n_rows: int, background: object) -> None:
+    """Refuse before any call, if there could be no values at all."""
+    n_stand_ins = 1 if background is None else len(as_frame(background))
+    checks = 2 * (n_rows + n_stand_ins) + CHECKS_A_WITNESS * min(n_rows, WITNESSES)
+    needed = checks + 2 * FEWEST_CALLS
+    if max_calls < needed:
+        raise ValueError(
+            f"`max_calls` is {max_calls:,.0f}, but it takes about {needed:,} calls just to check "
+            "the model on these rows and to get any values at all."
+        )

@@ -1,0 +1,55 @@
+"""Cells of any kind as numbers that trees can split on. The model never sees these."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from cpshap.game.cells import as_floats, as_seconds, comparable, holds_numbers, holds_times
+
+
+@dataclass(frozen=True)
+class Codebook:
+    """A number or a time becomes its rank among the known cells. Other cells are just numbered.
+
+    Trees that split on such codes hold no cell of the table, and lose no digit to single precision.
+    """
+
+    known: list[pd.Index]  # Each column's different cells, sorted.
+    is_ordered: list[bool]
+
+    @classmethod
+    def learn(cls, rows: pd.DataFrame, background: pd.DataFrame) -> Self:
+        """The same rows always give the same codebook, so a saved file need not hold it."""
+        known = []
+        is_ordered = []
+        for name, column in rows.items():
+            has_order = all(_has_order(cells) for cells in (column, background[name]))
+            both = [_plain(cells, has_order) for cells in (column, background[name])]
+            known.append(both[0].append(both[1]).dropna().unique().sort_values())
+            is_ordered.append(has_order)
+        return cls(known, is_ordered)
+
+    def __call__(self, rows: pd.DataFrame) -> np.ndarray:
+        """The codes, with NaN for a gap or an unknown category."""
+        codes = np.empty(rows.shape)
+        for position, (_, column) in enumerate(rows.items()):
+            known = self.known[position]
+            cells = _plain(column, self.is_ordered[position])
+            if self.is_ordered[position]:
+                found = np.searchsorted(known.to_numpy(), cells.to_numpy())
+            else:
+                found = known.get_indexer(cells)
+            codes[:, position] = np.where(cells.isna() | (found < 0), np.nan, found)
+        return codes
+
+
+def _has_order(column: pd.Series) -> bool:
+    return holds_numbers(column) or holds_times(column)
+
+
+def _plain(column: pd.Series, has_order: bool) -> pd.Index:
+    if not has_order:
+        return pd.Index(comparable(column).astype(object).map(str, na_action="ignore"), object)
+    return pd.Index(as_seconds(column) if holds_times(column) else as_floats(column))
