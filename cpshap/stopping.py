@@ -72,7 +72,7 @@ class StoppingRule:
         """
         n = len(doubts)
         rank = conformal_rank(n, confidence)
-        scores = [_scores(doubts, similarities, threshold) for threshold in THRESHOLDS]
+        scores = [scores_at(doubts, similarities, threshold) for threshold in THRESHOLDS]
         limits = np.sort(scores, axis=1)[:, n - rank]
         stretch = np.sort((to_angle(similarities) / doubts).max(axis=1, initial=0))[rank - 1]
         return cls(THRESHOLDS, limits=limits * (1 - TIE), stretch=float(stretch) * (1 + TIE))
@@ -99,7 +99,7 @@ def first_step_stretch(
     doubt. For a stricter threshold there is no such bound, and the result is infinite.
     """
     threshold = THRESHOLDS[np.searchsorted(THRESHOLDS, threshold)]
-    can_miss = np.isfinite(_scores(doubts, similarities, threshold))
+    can_miss = np.isfinite(scores_at(doubts, similarities, threshold))
     stretches = np.where(can_miss, np.inf, to_angle(similarities[:, 0]) / doubts[:, 0])
     return np.sort(stretches)[conformal_rank(len(doubts), confidence) - 1] * (1 + TIE)
 
@@ -111,7 +111,7 @@ def stretched_similarity(doubt: np.ndarray, stretch: float) -> np.ndarray:
     return from_angle(angle) - SLACK
 
 
-def _scores(doubts: np.ndarray, similarities: np.ndarray, threshold: float) -> np.ndarray:
+def scores_at(doubts: np.ndarray, similarities: np.ndarray, threshold: float) -> np.ndarray:
     """Each row's least doubt at a step where it could stop and is not good enough."""
     # Under any limit, a row can stop only where its doubt is lower than ever before.
     at_the_start = np.full(len(doubts), np.inf)

@@ -26,7 +26,7 @@ SHARE_OF_EXACT = 0.5  # The sample ends before it costs this share of the exact 
 NOISE_OVER_MISS = 2.3  # The length of one order's error, over the surrogate's typical miss.
 GUESS_WEIGHT = 4  # The guess counts as so many orders.
 SHORTFALL_WEIGHT = 0.3  # How much it counts that the surrogate's values miss their known sum.
-EVEN_SHARE = 0.3  # Of the orders go to all stand-ins alike, in case the guess is wrong.
+EVEN_SHARE = 0.5  # Of the orders go to all stand-ins alike, in case the guess is wrong.
 GOLDEN_STEP = (5**0.5 - 1) / 2  # Its multiples, less their whole part, spread evenly over 0 to 1.
 # The surrogate's own values are a sample too. It grows until its error is this share of the
 # difference's, but it may take only so many orders for each of the difference's.
@@ -42,7 +42,7 @@ class DifferenceSample:
     VERSION: ClassVar[int] = 1
 
     seed: int = 0
-    first_orders: int = 2
+    first_orders: int = 2  # With 0, the first step is the surrogate's values alone.
     last_orders: int = 2048
     growth: float = 1.4
     shrinkage: float = 20.0  # The mean of m orders is multiplied by m / (m + shrinkage).
@@ -60,10 +60,11 @@ class DifferenceSample:
     def sizes(self, game: Game) -> list[int]:
         """The orders that an item has had after each step."""
         d = game.n_features
-        affordable = SHARE_OF_EXACT * 2**d * game.n_stand_ins / calls_an_order(d)
+        exact_calls = 2**d * game.n_stand_ins if d > 1 else 0
+        affordable = SHARE_OF_EXACT * exact_calls / calls_an_order(d)
         sizes = []
         size = self.first_orders
-        while d > 1 and size <= min(self.last_orders, affordable):
+        while size <= min(self.last_orders, affordable):
             sizes.append(size)
             size = max(size + 2, round(size * self.growth))
         return sizes

@@ -14,14 +14,15 @@ from cpshap.game.surrogate import Imitation
 from cpshap.reference.orders import along_orders, gains_along
 
 RANDOM_STREAM = 10  # Other parts draw from other streams of the same seed.
-FIRST_ORDERS = 200
+FIRST_ORDERS = 375
+GROWTH = 4  # Walking the trees takes longer than a few more passes, so the sample grows in leaps.
 EXTRA_TURNS = 0.25  # For each stand-in.
 WORTHS_AT_ONCE = 2**19
 COALITION_CELLS = 2**23
 
 
 def draw_stand_ins(weights: np.ndarray, tickets: np.ndarray) -> np.ndarray:
-    """For each item, the stand-in that each ticket from 0 to 1 draws, in proportion to `weights`."""
+    """For each item, the stand-ins that tickets from 0 to 1 draw, in proportion to `weights`."""
     ends = weights.cumsum(axis=1)
     return np.array([np.searchsorted(row, tickets * row[-1]) for row in ends])
 
@@ -40,26 +41,26 @@ class SurrogateValues:
         self.n_passes = np.zeros(n_items, int)
 
     def refined(self, which: np.ndarray, allowed_error: np.ndarray, most_orders: float) -> Step:
-        """Double each item's passes until the length of its errors is allowed, or time is up."""
-        self._double(which[self.n_passes[which] == 0])
+        """Add to each item's passes until the length of its errors is allowed, or time is up."""
+        self._grow(which[self.n_passes[which] == 0])
         while True:
             n_passes = self.n_passes[which, None]
             values = self.sums[which] / n_passes
             scatter = (self.sums_of_squares[which] / n_passes - values**2).clip(min=0)
             errors = np.sqrt(scatter / (n_passes - 1))
             is_rough = np.linalg.norm(errors, axis=1) > allowed_error
-            can_grow = 2 * self.n_passes[which] * self.n_turns <= most_orders
+            can_grow = GROWTH * self.n_passes[which] * self.n_turns <= most_orders
             if not (is_rough & can_grow).any():
                 return Step(values, errors)
-            self._double(which[is_rough & can_grow])
+            self._grow(which[is_rough & can_grow])
 
-    def _double(self, which: np.ndarray) -> None:
+    def _grow(self, which: np.ndarray) -> None:
         d = self.imitation.n_features
         first_passes = max(ceil(FIRST_ORDERS / self.n_turns), 2)
         before = self.n_passes[which]
         for n_before in np.unique(before).tolist():
             some = which[before == n_before]
-            passes = range(n_before, max(2 * n_before, first_passes))
+            passes = range(n_before, max(GROWTH * n_before, first_passes))
             for part in batches(len(passes), COALITION_CELLS // (2 * d * d * self.n_turns)):
                 by_pass = self._values_by_pass(some, passes[part])
                 self.sums[some] += by_pass.sum(axis=1)

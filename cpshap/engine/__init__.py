@@ -6,6 +6,7 @@
 - `truth`: the reference, for calibration and for the items that stop nowhere.
 - `explanations`: what comes out.
 - `core`: the `Engine`, which runs the loop to calibrate and to explain.
+- `auditing`: calibrating for one threshold, at the least cost in calls.
 """
 
 from cpshap.engine.core import Engine

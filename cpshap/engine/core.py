@@ -117,7 +117,7 @@ class Engine:
             raise ValueError("These limits were calibrated with another `trust_reference`.")
         check_threshold(min_similarity, self.measure)
         found = Explanations.zeros(len(items), self._width(items))
-        for positions, batch in self._batches(items):
+        for positions, batch in self.batches(items):
             found.put(positions, self._deliver(batch, limits, min_similarity))
         return found
 
@@ -129,7 +129,7 @@ class Engine:
         """
         check_threshold(min_similarity, self.measure)
         found = Explanations.zeros(len(items), self._width(items))
-        for positions, batch in self._batches(items):
+        for positions, batch in self.batches(items):
             part = self._truth.recompute(batch, batch.everyone, min_similarity)
             if not part.recomputed.all():
                 unpaid = np.flatnonzero(~part.recomputed)
@@ -149,7 +149,7 @@ class Engine:
         """The predicted similarity of each item's first step, before any calibration."""
         order = []
         parts = []
-        for positions, batch in self._batches(items):
+        for positions, batch in self.batches(items):
             [(rated, _)] = self.walk(batch, stops=never, most_steps=1)
             order.append(positions)
             parts.append(rated.forecast)
@@ -197,7 +197,7 @@ class Engine:
         if len(reference.values) != len(items):
             raise ValueError(f"`reference` is for {len(reference.values)} items, not {len(items)}.")
         notes = Notes(self.measure, reference, is_traced)
-        for positions, batch in self._batches(items):
+        for positions, batch in self.batches(items):
             stops = _stop_untraced(is_traced[positions])
             for rated, _ in self.walk(batch, stops, most_steps, least_doubt):
                 notes.add(positions[rated.which], rated, calls=batch.calls[rated.which])
@@ -207,7 +207,7 @@ class Engine:
         found = Explanations.zeros(len(batch.everyone), batch.n_features)
         is_pending = np.ones(len(batch.everyone), bool)
         most_steps = limits.most_steps
-        stops = partial(limits.stops, threshold=threshold)
+        stops: Callable[[RatedValues], np.ndarray] = partial(limits.stops, threshold=threshold)
         if threshold is not None and not self._steps_can_reach(threshold, limits):
             # With a sampler the first step is free, and the items may need it if calls run out.
             most_steps = 0 if self.sampler is None else 1
@@ -273,7 +273,7 @@ class Engine:
         for size in np.unique(sizes).tolist():
             yield np.flatnonzero(sizes == size), self.game.of_size(size)
 
-    def _batches(self, items: Items) -> Iterator[tuple[np.ndarray, Batch]]:
+    def batches(self, items: Items) -> Iterator[tuple[np.ndarray, Batch]]:
         for positions, game in self._by_size(items):
             for part in batches(len(positions), ITEMS_A_BATCH):
                 yield positions[part], Batch(game, take(items, positions[part]))

@@ -14,7 +14,7 @@ from cpshap.explainer.judged import JudgedApproximator
 from cpshap.explainer.settings import Settings
 from cpshap.explainer.training.data import TrainingData
 from cpshap.explainer.training.trainer import Trainer
-from cpshap.explainer.with_surrogate import with_surrogate
+from cpshap.explainer.with_surrogate import for_new_rows
 from cpshap.game.agreement import checked_game
 from cpshap.game.building import Table
 from cpshap.game.masking import TableGame, TreeGame
@@ -124,4 +124,4 @@ class Fitted:
             return plain
         assert self.trainer is not None  # Only files without a surrogate lack the rows of `fit`.
         imitated = ImitatedGame(game, self.surrogate, self.trainer.data.codebook)
-        return with_surrogate(plain, imitated, checks_idle=True)
+        return for_new_rows(plain, imitated)

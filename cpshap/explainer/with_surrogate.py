@@ -15,37 +15,35 @@ from cpshap.similarity import Measure, to_angle
 from cpshap.stopping import sample_doubt
 
 # Steps end at this share of the angle that the threshold allows. Hardly any limit is lower.
-LEAST_DOUBT_OVER_ANGLE = 0.4
+LEAST_DOUBT_OVER_ANGLE = 0.35
 LEAST_DOUBT_FOR_A_RANKING = 0.003  # A ranking can be asked to be exactly right: an angle of zero.
 SHARES_KEPT_IN_THE_CHECK = np.linspace(0, 1, 4)
 
 
-def with_surrogate(plain: Engine, game: ImitatedGame, checks_idle: bool) -> Engine:
+def with_surrogate(plain: Engine, game: ImitatedGame) -> Engine:
     """The `plain` engine, whose approximator is a `DifferenceSample`, on a game that can feed it.
 
-    `checks_idle` is for rows that the surrogate was not trained on.
+    The surrogate makes the reference cheaper too.
     """
     reference_seed = plain.seed + FRESH_SEED_OFFSET
-    return replace(
-        plain,
-        game=game,
-        step_zero=partial(_step_zero, game, plain.measure, plain.seed, checks_idle),
-        sampler=DifferenceSample.for_reference(reference_seed, game.n_features),
-    )
+    sampler = DifferenceSample.for_reference(reference_seed, game.n_features)
+    return replace(plain, game=game, sampler=sampler)
+
+
+def for_new_rows(plain: Engine, game: ImitatedGame) -> Engine:
+    """The same for rows that the surrogate was not trained on. Its step zero checks each one."""
+    step_zero = partial(_step_zero, game, plain.measure, plain.seed)
+    return replace(with_surrogate(plain, game), step_zero=step_zero)
 
 
 def least_doubt_for(threshold: float) -> float:
     return max(LEAST_DOUBT_OVER_ANGLE * float(to_angle(threshold)), LEAST_DOUBT_FOR_A_RANKING)
 
 
-def _step_zero(
-    game: ImitatedGame, measure: Measure, seed: int, checks_idle: bool, batch: Batch
-) -> FastValues:
+def _step_zero(game: ImitatedGame, measure: Measure, seed: int, batch: Batch) -> FastValues:
     session = DifferenceSample(seed).start(batch, batch.everyone)
     values, errors = session.estimate(batch.everyone, n_orders=0)
-    is_unfamiliar = np.zeros(len(values), bool)
-    if checks_idle:
-        is_unfamiliar = _has_idle_feature_at_work(game, batch)
+    is_unfamiliar = _has_idle_feature_at_work(game, batch)
     return FastValues(
         values=values,
         forecast=forecast_from(sample_doubt(values, errors, measure)),

@@ -65,7 +65,7 @@ def _plain(cell: object) -> object:
 
 
 def cell_hashes(rows: pd.DataFrame) -> np.ndarray:
-    """A hash of each cell with its column. Their sum tells any two rows apart that a model could."""
+    """A hash of each cell with its column. A row's sum of them differs if any cell does."""
     dtype = rows.dtypes.iloc[0]
     if rows.dtypes.nunique() == 1 and _is_plain_number(dtype):
         hashes = pd.util.hash_array(rows.to_numpy().ravel()).reshape(rows.shape)

@@ -21,14 +21,15 @@ CALLS_POWER = 0.6
 MOST_CALLS = 10**6
 MOST_CELLS = 2**25  # Bounds the memory that a wide table takes.
 FEWEST_CALLS = 200
+EVEN_SHARE = 0.5  # Of the copies take any stand-in alike.
 HELD_OUT_SHARE = 0.05
 # Copies on which ignored features are looked for: few at first, since most features show at once.
 IDLE_STAGES = (4, 32, 1024)
 TELLING_COPIES = 4
 # `max_delta_step` keeps the first trees from overshooting where a class is rare.
-TREES = {"max_depth": 6, "eta": 0.35, "min_child_weight": 5, "lambda": 5, "max_delta_step": 2}
+TREES = {"max_depth": 6, "eta": 0.35, "min_child_weight": 5, "lambda": 30, "max_delta_step": 2}
 ROUNDS_A_ROOT_CALL = 1.0  # The number of trees is this times the root of the calls.
-MOST_ROUNDS = 600
+MOST_ROUNDS = 300
 
 
 def calls_to_train(n_rows: float) -> int:
@@ -45,12 +46,14 @@ class Copies:
     kept: np.ndarray
 
     @classmethod
-    def draw(cls, game: RowsGame, count: int, rng: np.random.Generator) -> Self:
+    def draw(
+        cls, game: RowsGame, count: int, rng: np.random.Generator, chances: np.ndarray | None = None
+    ) -> Self:
         """Each copy keeps a share of its features that is itself uniform, as along an order."""
         shares = rng.random((count, 1), np.float32)
         return cls(
             row=np.sort(rng.integers(len(game.rows), size=count)),
-            stand_in=rng.integers(game.n_stand_ins, size=count),
+            stand_in=rng.choice(game.n_stand_ins, size=count, p=chances),
             kept=rng.random((count, game.n_features), np.float32) < shares,
         )
 
@@ -66,7 +69,7 @@ def train_surrogate(game: RowsGame, codebook: Codebook, n_calls: int, seed: int)
     """Spend about `n_calls`, and a few more to find the features that the model ignores."""
     rng = np.random.default_rng([seed, RANDOM_STREAM])
     n_calls = max(min(n_calls, MOST_CELLS // game.n_features), FEWEST_CALLS)
-    copies = Copies.draw(game, n_calls, rng)
+    copies = Copies.draw(game, n_calls, rng, _stand_in_chances(game))
     outputs = copies.outputs(game)
     shuffled = rng.permutation(n_calls)
     copies = copies.take(shuffled)
@@ -103,6 +106,14 @@ def train_surrogate(game: RowsGame, codebook: Codebook, n_calls: int, seed: int)
         idle=idle,
         category_ranks=category_ranks,
     )
+
+
+def _stand_in_chances(game: RowsGame) -> np.ndarray:
+    """Unusual stand-ins get more copies. Where a class is rare, they decide every row's values."""
+    outputs = np.array([each.stand_in_outputs for each in game.games])
+    oddness = abs(outputs - np.median(outputs, axis=1, keepdims=True)).sum(axis=0)
+    even = np.full(game.n_stand_ins, 1 / game.n_stand_ins)
+    return EVEN_SHARE * even + (1 - EVEN_SHARE) * oddness / oddness.sum() if oddness.any() else even
 
 
 def _boost(inputs: np.ndarray, target: np.ndarray, is_probability: bool) -> xgboost.Booster:

@@ -73,8 +73,12 @@ class TableGame(Game):
         return self._over_one_row.masked_outputs(rows, everyone)[:, 0, 0]
 
     @cached_property
+    def stand_in_outputs(self) -> np.ndarray:
+        return self.output(self.schema.background)
+
+    @cached_property
     def base_value(self) -> float:
-        return float(self.output(self.schema.background).mean())
+        return float(self.stand_in_outputs.mean())
 
     def base(self, rows: pd.DataFrame) -> np.ndarray:
         return np.full(len(rows), self.base_value)

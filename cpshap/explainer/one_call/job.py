@@ -14,6 +14,7 @@ from cpshap.approximators.difference import (
 from cpshap.audit import AuditSize, audit_size
 from cpshap.coalitions import batches
 from cpshap.engine import Engine, Explanations
+from cpshap.engine.auditing import audit
 from cpshap.engine.truth import needs_exact_values
 from cpshap.explainer.groups import Members
 from cpshap.explainer.one_call.bill import Bill
@@ -38,8 +39,8 @@ STRICTEST_ANGLE = to_angle(0.99)
 # Under `max_calls`, the most that a stage may take of the calls that are left when it begins.
 SURROGATES_SHARE = 0.3
 SURROGATES_SHARE_WITHOUT_CLAIMS = 0.8
-AUDITS_REFERENCE_SHARE = 0.5
-AUDITS_STEPS_SHARE = 0.4
+AUDITS_REFERENCE_SHARE = 0.4
+AUDITS_STEPS_SHARE = 0.3
 
 
 class Part(NamedTuple):
@@ -125,9 +126,8 @@ class Job:
             self.bar.set_description(f"Training a surrogate on {plan.surrogate_calls:,} calls")
             work.surrogate = train_surrogate(self.game, codebook, plan.surrogate_calls, work.seed)
         return with_surrogate(
-            replace(plain, approximator=DifferenceSample(work.seed)),
+            replace(plain, approximator=DifferenceSample(work.seed, first_orders=0)),
             ImitatedGame(self.game, work.surrogate, codebook),
-            checks_idle=False,
         )
 
     def _audit(self, engine: Engine, rows: np.ndarray, size: AuditSize, index: int) -> Rule | None:
@@ -146,15 +146,19 @@ class Job:
             return None
 
         # The last step is fixed beforehand, such that every audited row could take it.
-        steps = DifferenceSample(work.seed)
-        affordable = AUDITS_STEPS_SHARE * calls_allowed / (size.n_rows * self.calls_an_order)
+        steps = DifferenceSample(work.seed, first_orders=0)
+        calls_for_steps = AUDITS_STEPS_SHARE * calls_allowed
+        affordable = calls_for_steps / (size.n_rows * self.calls_an_order)
         steps = replace(steps, last_orders=int(min(steps.last_orders, affordable)))
-        limits = replace(engine, approximator=steps).calibrate(
-            audited,
-            size.confidence,
-            reference=ReferenceValues(found.values, found.standard_errors, found.exact),
-            least_doubt=least_doubt_for(self.threshold),
-        )
+        with self.ledger.allowing(calls_for_steps):
+            limits = audit(
+                replace(engine, approximator=steps),
+                audited,
+                reference=ReferenceValues(found.values, found.standard_errors, found.exact),
+                size=size,
+                threshold=self.threshold,
+                least_doubt=least_doubt_for(self.threshold),
+            )
         return Rule(limits, steps, calls_a_row=limits.mean_calls(self.threshold, found.calls))
 
     def _originals(self, groups: list[np.ndarray]) -> np.ndarray:
@@ -170,7 +174,7 @@ class Job:
     def _share_out(
         self, engine: Engine, parts: list[Part], calls: float, forecasts: bool = False
     ) -> None:
-        """Explain each part, within its rows' share of the calls that the earlier ones have left."""
+        """Explain each part, within its rows' share of the calls that are still left."""
         work = self.work
         ceiling = self.ledger.calls + calls
         parts = [part for part in parts if not work.is_done[part.rows].all()]

@@ -8,6 +8,7 @@ from threading import Lock
 from typing import NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 
 from cpshap.approximators.difference import DifferenceSample
 from cpshap.audit import AuditSize
@@ -100,12 +101,16 @@ class Identity:
             self.request == other.request
             and ours.is_compiled == theirs.is_compiled
             and np.array_equal(ours.chosen, theirs.chosen)
-            and np.array_equal(cell_hashes(ours.rows), cell_hashes(theirs.rows))
-            and np.array_equal(*(cell_hashes(game.schema.background) for game in (ours, theirs)))
+            and _have_equal_cells(ours.rows, theirs.rows)
+            and _have_equal_cells(ours.schema.background, theirs.schema.background)
             and list(self.members) == list(other.members)
             and all(map(np.array_equal, self.members.values(), other.members.values()))
             and ours.games[0].predict.same(self.outputs, other.outputs)
         )
+
+
+def _have_equal_cells(a: pd.DataFrame, b: pd.DataFrame) -> bool:
+    return np.array_equal(cell_hashes(a), cell_hashes(b))
 
 
 @dataclass(frozen=True, eq=False)
