@@ -5,7 +5,18 @@ import sys
 
 import pandas as pd
 
-from benchmarks import ablation, background, calls, estimators, peers, promise, runs
+from benchmarks import (
+    ablation,
+    audits,
+    background,
+    calls,
+    estimators,
+    one_by_one,
+    one_call,
+    peers,
+    promise,
+    runs,
+)
 from benchmarks.measuring import DATASETS, Figure
 from cpshap import datasets
 from cpshap.experiment import record
@@ -18,11 +29,12 @@ SECTIONS = {
         estimators.boosters,
         estimators.explain,
         background.stand_ins,
-        background.default,
         background.background,
-        background.fitting,
         calls.calls,
         peers.peers,
+        one_call.one_call,
+        one_by_one.one_by_one,
+        audits.audits,
         ablation.ablation,
         ablation.ablation_narrow,
         promise.promise,

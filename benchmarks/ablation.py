@@ -76,7 +76,9 @@ def _ablate(cases: Iterable[tuple[str, str]]) -> Iterator[Figure]:
 def _ratios(data: Dataset, seed: int, kind: str) -> dict[tuple[str, str], float]:
     splits, predict = hidden_model(data, seed, kind)
     rows = splits.calibration[ROWS]
-    best = ConformalExplainer(predict, baseline=0.0, steps=False, random_state=seed, progress=False)
+    best = ConformalExplainer(
+        predict, method="best", baseline=0.0, steps=False, random_state=seed, progress=False
+    )
     best.fit(splits.train[:1000]).calibrate(splits.calibration[:19])
     fast_values = best.explain(rows).values
     engine = Engine(best.game_, seed=seed + 1, reference_coalitions=TRUE_COALITIONS)

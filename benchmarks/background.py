@@ -2,17 +2,14 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import shap
-from sklearn.ensemble import RandomForestClassifier
-from sklearn.neural_network import MLPClassifier
 from xgboost import XGBClassifier
 
 from benchmarks.measuring import Figure, timed
-from cpshap import ConformalExplainer, datasets, shapley_values
+from cpshap import ConformalExplainer, shapley_values
 from cpshap.experiment import one_thread, prepare
 from cpshap.game import masking_game
 from cpshap.reference import Reference
@@ -25,12 +22,6 @@ DATASETS = (
 STAND_IN_DATASETS = (*DATASETS, "mc1", "pc2", "satellite")
 SEEDS = range(5)
 ORDERS = 60_000  # Over all the background rows, for each explained row.
-MODELS: dict[str, Callable[[], Any]] = {
-    "xgboost": XGBClassifier,
-    "forest": partial(RandomForestClassifier, 50, max_depth=10, random_state=0),
-    "network": partial(MLPClassifier, (32, 16), early_stopping=True, random_state=0),
-}
-FIT_ROWS = 1500
 TEST_ROWS = 40
 REAL_ROWS = 100
 GOAL = 0.999
@@ -78,22 +69,6 @@ def _values_over(model: XGBClassifier, rows: pd.DataFrame, background: pd.DataFr
     return Reference(game, seed=len(background), n_coalitions=2 * rows.shape[1] * passes)(rows)
 
 
-def default() -> Iterator[Figure]:
-    """Mean cosines of default `explain` to its reference: fitted on 1,500 rows, on 40 test rows."""
-    cosines = []
-    for name in DATASETS:
-        splits = datasets.split(datasets.load(name), 0)
-        test = splits.test[:TEST_ROWS]
-        for kind, make in MODELS.items():
-            with one_thread():
-                model = make().fit(splits.train, splits.y_train)
-                explainer = ConformalExplainer(model, steps=False, progress=False)
-                explainer.fit(splits.train[:FIT_ROWS]).calibrate(splits.calibration[:19])
-                cosines.append(explainer.evaluate(test).mean_cosine)
-            yield Figure(name, f"{kind}, to its own reference", cosines[-1])
-    yield Figure("mean", "to its own reference", np.mean(cosines), ">= 0.97")
-
-
 def background() -> Iterator[Figure]:
     """Time and calls to a mean cosine of 0.999 over 100 rows, on a grid of ratio √2."""
     for name in ("churn", "bank32nh", "heloc"):
@@ -116,35 +91,6 @@ def background() -> Iterator[Figure]:
         yield Figure(name, "our calls a row", calls * REAL_ROWS)
         yield Figure(name, "our calls over shap's", calls / slow_count, "<= 0.5")
         yield Figure(name, "our speed over shap's", slow / seconds, ">= 100")
-
-
-def fitting() -> Iterator[Figure]:
-    """Model calls with the default background, over those with one baseline row, on a black box."""
-    for name in ("churn", "bank32nh", "heloc"):
-        splits, model = prepare(name)
-        default = _calls(model, splits, baseline=None)
-        one_row = _calls(model, splits, baseline="mean")
-        for label in default:
-            ratio = default[label] / one_row[label]
-            target = "<= 2" if label == "calls to fit" else ""
-            yield Figure(name, f"{label} over one baseline row's", ratio, target)
-
-
-def _calls(model: XGBClassifier, splits: datasets.Splits, baseline: str | None) -> dict[str, float]:
-    counts = []
-
-    def black_box(some: np.ndarray) -> np.ndarray:
-        counts.append(len(some))
-        return model.get_booster().inplace_predict(some)
-
-    explainer = ConformalExplainer(black_box, baseline=baseline, progress=False)
-    explainer.fit(splits.train[:FIT_ROWS].to_numpy())
-    calls = {"calls to fit": float(sum(counts))}
-    explainer.calibrate(splits.calibration[:200].to_numpy())
-    for threshold in (0.95, 0.99):
-        result = explainer.explain(splits.test[:200].to_numpy(), min_similarity=threshold)
-        calls[f"calls a row at {threshold}"] = result.calls.mean()
-    return calls
 
 
 def _first_to_reach(

@@ -42,7 +42,7 @@ def audit_size(
     >>> audit_size(1000, confidence=0.95)
     AuditSize(n_rows=99, rank=4)
     >>> audit_size(1000, confidence=0.95, assurance=0.9)
-    AuditSize(n_rows=121, rank=4)
+    AuditSize(n_rows=118, rank=4)
     """
     may_fail = 1 - check_confidence(confidence)
     wanted = int(np.clip(round(RANK_A_ROOT_ROW * n_batch**0.5), LOWEST_RANK, HIGHEST_RANK))

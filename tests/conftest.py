@@ -14,9 +14,18 @@ def own_folders(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def short_training():
+def short_training(small_surrogates):
     """For tests of properties that hold however well the networks are trained."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("cpshap.approximators.guided.MIN_STEPS", 30)
         patch.setattr("cpshap.approximators.fastshap.MAX_EPOCHS", 3)
+        yield
+
+
+@pytest.fixture(scope="module")
+def small_surrogates():
+    """For tests of properties that hold however good the surrogate is."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("cpshap.game.imitation.CALLS_FOR_ONE_ROW", 200)
+        patch.setattr("cpshap.game.imitation.MOST_ROUNDS", 40)
         yield

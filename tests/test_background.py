@@ -105,7 +105,7 @@ def test_the_base_value_is_near_the_mean_output_when_columns_go_together():
     assert abs(is_odd(default_background(is_odd, rows)).mean() - is_odd(rows).mean()) <= 0.01
 
 
-def test_a_default_fit_on_a_black_box_costs_what_the_api_page_says():
+def test_a_fit_on_a_black_box_costs_what_the_api_page_says():
     rows, calls = numeric_table(150, 20)[0].to_numpy(), []
 
     def model(cells):
@@ -113,8 +113,12 @@ def test_a_default_fit_on_a_black_box_costs_what_the_api_page_says():
         return cells.sum(axis=1)
 
     ConformalExplainer(model).fit(rows)
-    choosing, probe, reference = 256, 1 + 32 * 100, 2 * 20 * 100
-    assert sum(calls) / len(rows) == pytest.approx(choosing + probe + reference, rel=0.02)
+    choosing = 256 * len(rows)
+    assert 0.9 < sum(calls) / (choosing + 2500 * len(rows) ** 0.6) < 1.05
+    calls.clear()
+    ConformalExplainer(model, method="best").fit(rows)
+    probe_and_reference = (1 + 32 * 100 + 2 * 20 * 100) * len(rows)
+    assert 0.85 < sum(calls) / (choosing + probe_and_reference) < 1  # Less the repeats.
 
 
 def test_a_background_in_parts_gives_the_same_values_and_calls(monkeypatch):

@@ -33,7 +33,7 @@ MODELS = {
 
 
 def calibrated(name, **options):
-    options = {"baseline": "mean", "steps": False, "progress": False} | options
+    options = {"method": "best", "baseline": "mean", "steps": False, "progress": False} | options
     return ConformalExplainer(MODELS[name](), **options).fit(TRAIN).calibrate(HELD)
 
 
@@ -67,10 +67,8 @@ def test_coverage_for_each_kind_of_model(name):
     assert check.passes and check.expected == 0.95
     report = found.evaluate(TEST)
     assert report["coverage"] == pytest.approx(trial.covered(0.95).mean())
-    assert (
-        report["mean_cosine"] == pytest.approx(trial.true_similarity.mean())
-        and trial.true_similarity.mean() > 0.9
-    )
+    assert report["mean_cosine"] == pytest.approx(trial.true_similarity.mean())
+    assert trial.true_similarity.mean() > 0.9
     assert 0 < report["mean_width"] < 0.3
 
 

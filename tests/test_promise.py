@@ -27,7 +27,8 @@ TRUE = by_definition(model, POOL)
 
 
 def fitted(function=model, **options):
-    return ConformalExplainer(function, 0.8, progress=False, **{"baseline": 0.0} | options).fit(FIT)
+    options = {"method": "best", "baseline": 0.0} | options
+    return ConformalExplainer(function, 0.8, progress=False, **options).fit(FIT)
 
 
 @pytest.fixture(scope="module")
@@ -131,11 +132,11 @@ def test_groups_repair_the_coverage_of_rows_that_the_judge_cannot_tell_apart(exp
     grouped = plain.with_method("baseline").calibrate(POOL[:250], worst[:250])
     rows = POOL[250:][worst[250:] == "worst"]
     assert plain.evaluate(rows).coverage < 0.6
-    assert grouped.evaluate(rows, ["worst"] * len(rows)).coverage > 0.65
+    assert grouped.evaluate(rows, ["worst"] * len(rows)).at["worst", "coverage"] > 0.65
 
 
 @pytest.mark.parametrize(
-    "options", [{}, {"method": "adaptive"}, {"baseline": None}, {"steps": False}]
+    "options", [{}, {"method": "adaptive"}, {"baseline": None}, {"method": "best", "steps": False}]
 )
 @pytest.mark.parametrize("d", [8, 14])
 def test_calls_equal_a_counter_inside_the_model_whatever_rows_come_along(options, d, tmp_path):
@@ -150,8 +151,10 @@ def test_calls_equal_a_counter_inside_the_model_whatever_rows_come_along(options
     explainer.fit(rows[:200]).calibrate(rows[200:240], labels[200:240]).save(tmp_path / "saved")
     counted.clear()
     result = explainer.explain(rows[240:], 0.998, labels[240:])
+    assert result.total_calls == sum(counted)
     # The first two calls check that the model is unchanged, and that our outputs are its own.
-    assert result.calls.sum() == sum(counted[2:]) and counted[1] == 20
+    # The model is spared the copies that repeat, and those are fewer than half.
+    assert sum(counted[2:]) <= result.calls.sum() < 2 * sum(counted[2:]) and counted[1] == 20
     assert len(set(result.calls)) > 1 or result.recomputed.all()
     loaded = ConformalExplainer.load(tmp_path / "saved", counting, rows=rows[:200])
     for i in range(4):

@@ -40,7 +40,7 @@ def test_the_frame_keeps_the_users_names_and_index(result):
 def test_names_stay_text_in_a_notebook(result):
     page = result._repr_html_()
     assert "&lt;b&gt;city" in page and "<b>" not in page
-    assert "30 rows, with 95% intervals" in repr(result)
+    assert "30 rows" in repr(result) and "The 95% intervals" in " ".join(repr(result).split())
 
 
 def test_an_interval_near_one_is_not_printed_as_one(result):

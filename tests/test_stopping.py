@@ -207,7 +207,8 @@ def test_the_steps_are_those_of_their_version(n_stand_ins):
     """Saved rules were calibrated on these steps. To change them, raise `GrowingSample.VERSION`."""
     pinned = np.load(Path(__file__).parent / f"fixtures/growing-sample-{SAMPLE.VERSION}.npz")
     game, items = play(11, 4, n_stand_ins=n_stand_ins)
-    found = run(game, items, prior=items * (np.arange(4) % 2)[:, None])
+    as_in_version_2 = replace(SAMPLE, has_proportional_errors=True)
+    found = run(game, items, as_in_version_2, prior=items * (np.arange(4) % 2)[:, None])
     np.testing.assert_allclose(found, pinned[f"over {n_stand_ins}"], rtol=1e-3, atol=1e-6)
     doubts = [sample_doubt(*found[:, :, 0], measure(name)) for name in ("cosine", "distance")]
     np.testing.assert_allclose(doubts, pinned[f"doubts over {n_stand_ins}"], rtol=1e-3)

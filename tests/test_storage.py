@@ -29,7 +29,7 @@ from xgboost import XGBClassifier
 from cpshap import ConformalExplainer
 from cpshap.approximators.growing import GrowingSample
 from cpshap.explainer import judges
-from cpshap.explainer.methods import METHODS
+from cpshap.explainer.methods import METHODS, TRAINED_METHODS
 from cpshap.explainer.saved import parts
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -102,7 +102,7 @@ assert not {"sphinx", "jupytext", "altair", "openml", "shap", "cpshap.report"} &
     assert pd.read_parquet(tmp_path / "out.parquet").equals(explainer.explain(X, 0.9).to_frame())
 
 
-@pytest.mark.parametrize("method", [name for name in METHODS if name != "adaptive"])
+@pytest.mark.parametrize("method", TRAINED_METHODS)
 def test_version_1_files_still_open_and_save_again(method, tmp_path):
     loaded = ConformalExplainer.load(FIXTURES / f"version1-{method}.cpshap", fixture_model)
     rows = pd.read_csv(FIXTURES / "version1-rows.csv")
@@ -314,10 +314,10 @@ def test_a_network_of_another_version_is_refused(explainer, saved, monkeypatch):
         ConformalExplainer.load(saved, explainer.model, rows=X[:120])
 
 
-@pytest.mark.parametrize("case", ["best", "adaptive"])
+@pytest.mark.parametrize("case", ["best", "adaptive", "surrogate"])
 def test_version_3_files_still_open(case):
     rows = mixed_table(260)[0]
-    given = {"rows": rows[:200]} if case == "best" else {}
+    given = {"rows": rows[:200]} if case != "adaptive" else {}
     loaded = ConformalExplainer.load(FIXTURES / f"version3-{case}.cpshap", fixture_model, **given)
     expected = pd.read_csv(FIXTURES / "version3-results.csv").query("case == @case")
     found = loaded.explain(rows[250:], 0.99).to_frame().astype(float)

@@ -6,7 +6,6 @@ from typing import Self
 
 import numpy as np
 
-from cpshap.approximators.difference import DifferenceSample
 from cpshap.approximators.growing import GrowingSample
 from cpshap.engine import Engine
 from cpshap.explainer.guards import Fingerprint, TrainingRows
@@ -14,7 +13,7 @@ from cpshap.explainer.judged import JudgedApproximator
 from cpshap.explainer.settings import Settings
 from cpshap.explainer.training.data import TrainingData
 from cpshap.explainer.training.trainer import Trainer
-from cpshap.explainer.with_surrogate import for_new_rows
+from cpshap.explainer.with_surrogate import Steps, for_new_rows, steps_for
 from cpshap.game.agreement import checked_game
 from cpshap.game.building import Table
 from cpshap.game.masking import TableGame, TreeGame
@@ -30,7 +29,7 @@ class Fitted:
     games: list[TableGame]  # One for each explained class.
     reference: Reference
     step_zero: JudgedApproximator | None  # `adaptive` and `surrogate` have none.
-    sample: GrowingSample | DifferenceSample  # The second goes with a surrogate.
+    sample: Steps
     fingerprint: Fingerprint
     training_rows: TrainingRows
     trainer: Trainer | None  # It has the rows of `fit`, which files of versions 1 and 2 lack.
@@ -83,7 +82,7 @@ class Fitted:
                 settings=settings,
                 step_zero=None,
                 surrogate=self.trainer.surrogate,
-                sample=DifferenceSample(seed=seed),
+                sample=steps_for(self.games[0], seed),
             )
         return replace(
             self,

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from cpshap.approximators.difference import DifferenceSample
 from cpshap.coalitions import batches
 from cpshap.conformal import Calibration, Forecast, check_confidence
 from cpshap.difficulty import Case
@@ -210,7 +211,10 @@ class ConformalExplainer:
         """
         with self._working():
             game = self._checked_fit().game_on(X)
-            return self._engine_as_calibrated(game).reference(game.everyone, min_similarity).values
+            engine = self._engine_as_calibrated(game)
+            if min_similarity is None:
+                engine = replace(engine, sampler=None)  # The same values under every method.
+            return engine.reference(game.everyone, min_similarity).values
 
     def evaluate(
         self, X: object, groups: ArrayLike | None = None, min_similarity: float | None = None
@@ -455,7 +459,9 @@ class ConformalExplainer:
         engine = fitted.engine(rows.game)
         confidence = self._checked_confidence()
         least_doubt = 0.0
-        if fitted.surrogate is not None:  # Its steps would go on far beyond any need.
+        if isinstance(
+            fitted.sample, DifferenceSample
+        ):  # Its steps would go on far beyond any need.
             least_doubt = least_doubt_for(max(rows.threshold or 0, USUAL_COSINE))
         self._limits = {
             label: engine.calibrate(

@@ -5,8 +5,10 @@ from functools import partial
 
 import numpy as np
 
-from cpshap.approximators.difference import DifferenceSample
+from cpshap.approximators.difference import DifferenceSample, calls_an_order
+from cpshap.approximators.growing import GrowingSample
 from cpshap.batch import Batch
+from cpshap.coalitions import Game
 from cpshap.engine import Engine
 from cpshap.engine.core import FRESH_SEED_OFFSET
 from cpshap.engine.walk import FastValues, forecast_from
@@ -19,37 +21,63 @@ LEAST_DOUBT_OVER_ANGLE = 0.35
 LEAST_DOUBT_FOR_A_RANKING = 0.003  # A ranking can be asked to be exactly right: an angle of zero.
 SHARES_KEPT_IN_THE_CHECK = np.linspace(0, 1, 4)
 
+Steps = DifferenceSample | GrowingSample
 
-def with_surrogate(plain: Engine, game: ImitatedGame) -> Engine:
-    """The `plain` engine, whose approximator is a `DifferenceSample`, on a game that can feed it.
 
-    The surrogate makes the reference cheaper too.
-    """
-    reference_seed = plain.seed + FRESH_SEED_OFFSET
-    sampler = DifferenceSample.for_reference(reference_seed, game.n_features)
-    return replace(plain, game=game, sampler=sampler)
+def steps_for(game: Game, seed: int) -> Steps:
+    """Against one baseline row, the Gaussian process corrects step zero with far fewer calls."""
+    return GrowingSample(seed=seed) if game.n_stand_ins == 1 else DifferenceSample(seed=seed)
+
+
+def within(steps: Steps, game: Game, calls: float) -> Steps:
+    """Only the steps that so many calls an item pay for."""
+    if isinstance(steps, GrowingSample):
+        return replace(steps, last_pairs=int(min(steps.last_pairs, calls / 2)))
+    most_orders = calls / calls_an_order(game.n_features)
+    return replace(steps, last_orders=int(min(steps.last_orders, most_orders)))
+
+
+def for_own_rows(plain: Engine, game: ImitatedGame) -> Engine:
+    """The engine for the very rows that the surrogate was trained on."""
+    steps = steps_for(game, plain.seed)
+    engine = replace(plain, game=game, approximator=steps, sampler=_sampler(game, plain.seed))
+    if isinstance(steps, GrowingSample):
+        return replace(engine, step_zero=partial(_step_zero, plain.measure, plain.seed))
+    # As the sample's own first step, step zero leaves its work to the later ones.
+    return replace(engine, approximator=replace(steps, first_orders=0))
 
 
 def for_new_rows(plain: Engine, game: ImitatedGame) -> Engine:
-    """The same for rows that the surrogate was not trained on. Its step zero checks each one."""
-    step_zero = partial(_step_zero, game, plain.measure, plain.seed)
-    return replace(with_surrogate(plain, game), step_zero=step_zero)
+    """The engine for other rows, in which a feature that the surrogate ignores may matter."""
+    return replace(
+        plain,
+        game=game,
+        step_zero=partial(_checked_step_zero, game, plain.measure, plain.seed),
+        sampler=None if game.n_stand_ins == 1 else _sampler(game, plain.seed),
+    )
 
 
 def least_doubt_for(threshold: float) -> float:
     return max(LEAST_DOUBT_OVER_ANGLE * float(to_angle(threshold)), LEAST_DOUBT_FOR_A_RANKING)
 
 
-def _step_zero(game: ImitatedGame, measure: Measure, seed: int, batch: Batch) -> FastValues:
+def _sampler(game: Game, seed: int) -> DifferenceSample:
+    """The surrogate makes the reference cheaper too."""
+    return DifferenceSample.for_reference(seed + FRESH_SEED_OFFSET, game.n_features)
+
+
+def _step_zero(measure: Measure, seed: int, batch: Batch) -> FastValues:
     session = DifferenceSample(seed).start(batch, batch.everyone)
     values, errors = session.estimate(batch.everyone, n_orders=0)
+    no_one = np.zeros(len(values), bool)
+    forecast = forecast_from(sample_doubt(values, errors, measure))
+    return FastValues(values, forecast, is_unfamiliar=no_one, needs_reference=no_one)
+
+
+def _checked_step_zero(game: ImitatedGame, measure: Measure, seed: int, batch: Batch) -> FastValues:
     is_unfamiliar = _has_idle_feature_at_work(game, batch)
-    return FastValues(
-        values=values,
-        forecast=forecast_from(sample_doubt(values, errors, measure)),
-        is_unfamiliar=is_unfamiliar,
-        needs_reference=is_unfamiliar,
-    )
+    fast = _step_zero(measure, seed, batch)
+    return replace(fast, is_unfamiliar=is_unfamiliar, needs_reference=is_unfamiliar)
 
 
 def _has_idle_feature_at_work(game: ImitatedGame, batch: Batch) -> np.ndarray:

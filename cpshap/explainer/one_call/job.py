@@ -8,7 +8,6 @@ from tqdm import tqdm
 
 from cpshap.approximators.difference import (
     FEWEST_ORDERS_OF_A_REFERENCE,
-    DifferenceSample,
     calls_an_order,
 )
 from cpshap.audit import AuditSize, audit_size
@@ -19,7 +18,7 @@ from cpshap.engine.truth import needs_exact_values
 from cpshap.explainer.groups import Members
 from cpshap.explainer.one_call.bill import Bill
 from cpshap.explainer.one_call.work import Plan, Request, Rule, Work
-from cpshap.explainer.with_surrogate import least_doubt_for, with_surrogate
+from cpshap.explainer.with_surrogate import Steps, for_own_rows, least_doubt_for, within
 from cpshap.game.cells import cell_hashes
 from cpshap.game.codebook import Codebook
 from cpshap.game.imitation import MOST_CALLS, calls_to_train, train_surrogate
@@ -63,8 +62,7 @@ class Job:
         self.work = work
         self.bar = bar
         self.bill = Bill(ledger, bar, self.threshold)
-        self.calls_an_order = calls_an_order(game.n_features)
-        self.least_reference_calls = FEWEST_ORDERS_OF_A_REFERENCE * self.calls_an_order
+        self.least_reference_calls = FEWEST_ORDERS_OF_A_REFERENCE * calls_an_order(game.n_features)
 
     def run(self, members: Members) -> None:
         groups = list(members.values())
@@ -125,10 +123,7 @@ class Job:
         if work.surrogate is None:
             self.bar.set_description(f"Training a surrogate on {plan.surrogate_calls:,} calls")
             work.surrogate = train_surrogate(self.game, codebook, plan.surrogate_calls, work.seed)
-        return with_surrogate(
-            replace(plain, approximator=DifferenceSample(work.seed, first_orders=0)),
-            ImitatedGame(self.game, work.surrogate, codebook),
-        )
+        return for_own_rows(plain, ImitatedGame(self.game, work.surrogate, codebook))
 
     def _audit(self, engine: Engine, rows: np.ndarray, size: AuditSize, index: int) -> Rule | None:
         """Draw the rows only now that the surrogate is fixed, and calibrate the steps on them."""
@@ -146,10 +141,9 @@ class Job:
             return None
 
         # The last step is fixed beforehand, such that every audited row could take it.
-        steps = DifferenceSample(work.seed, first_orders=0)
         calls_for_steps = AUDITS_STEPS_SHARE * calls_allowed
-        affordable = calls_for_steps / (size.n_rows * self.calls_an_order)
-        steps = replace(steps, last_orders=int(min(steps.last_orders, affordable)))
+        assert isinstance(engine.approximator, Steps)
+        steps = within(engine.approximator, self.game, calls_for_steps / size.n_rows)
         with self.ledger.allowing(calls_for_steps):
             limits = audit(
                 replace(engine, approximator=steps),

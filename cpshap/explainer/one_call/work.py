@@ -10,10 +10,10 @@ from typing import NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from cpshap.approximators.difference import DifferenceSample
 from cpshap.audit import AuditSize
 from cpshap.engine import Explanations, Limits
 from cpshap.explainer.groups import Members
+from cpshap.explainer.with_surrogate import Steps
 from cpshap.game.cells import cell_hashes
 from cpshap.game.imitation import Copies
 from cpshap.game.rows import RowsGame
@@ -45,7 +45,7 @@ class Rule(NamedTuple):
     """What one group's audit found, and the steps that it holds for."""
 
     limits: Limits
-    steps: DifferenceSample
+    steps: Steps
     calls_a_row: float  # Expected.
 
 

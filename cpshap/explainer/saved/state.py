@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cpshap.approximators.difference import DifferenceSample
 from cpshap.approximators.growing import GrowingSample
 from cpshap.engine import Limits
 from cpshap.explainer.fitted import Fitted
@@ -18,6 +17,7 @@ from cpshap.explainer.saved.without_rows import BlankedApproximator, cell_at, ch
 from cpshap.explainer.settings import Settings
 from cpshap.explainer.training.data import TrainingData
 from cpshap.explainer.training.trainer import Trainer
+from cpshap.explainer.with_surrogate import Steps, steps_for
 from cpshap.forms import Form
 from cpshap.game.agreement import checked_game
 from cpshap.game.building import compile_if_faithful, general_games, named_stand_ins
@@ -63,8 +63,7 @@ class State:
     stand_in_positions: np.ndarray | None  # Of the default background, in the rows of `fit`.
     limits: list[tuple[object, Limits]]  # By each group's label, or its place in the rows.
     precision: Precision
-    # None if the file's is of a version that no longer exists.
-    sample: GrowingSample | DifferenceSample | None
+    sample: Steps | None  # None if the file's is of a version that no longer exists.
     output_version: int
     is_compiled: bool
     model_proof: ModelProof
@@ -158,13 +157,13 @@ def from_state(
     trainer = None
     if table.rows is not None:
         trainer = Trainer(TrainingData(games, table.rows, reference, progress), settings)
-    todays_sample = GrowingSample if state.surrogate is None else DifferenceSample
+    todays_sample = GrowingSample(seed) if state.surrogate is None else steps_for(games[0], seed)
     fitted = Fitted(
         settings=settings,
         games=games,
         reference=reference,
         step_zero=table.step_zero,
-        sample=state.sample or todays_sample(seed=seed),
+        sample=state.sample or todays_sample,
         fingerprint=Fingerprint.take(games[0], table.witnesses),
         training_rows=table.training_rows,
         trainer=trainer,
