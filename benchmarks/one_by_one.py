@@ -8,6 +8,7 @@ from benchmarks.black_boxes import CASES, THRESHOLDS, Counted, case_name
 from benchmarks.measuring import Figure
 from benchmarks.workload import Workload
 from cpshap import ConformalExplainer
+from cpshap.conformal import SLACK
 from cpshap.experiment import one_thread
 from cpshap.similarity import cosine
 
@@ -17,7 +18,10 @@ TEST_ROWS = 200
 
 
 def one_by_one() -> Iterator[Figure]:
-    """Calls to fit on 1,000 rows and calibrate on 200, and then for each of 200 new rows."""
+    """Calls to fit on 1,000 rows and calibrate on 200, and then for each of 200 new rows.
+
+    `calibrate` is told the `min_similarity` that `explain` will be asked for, if any.
+    """
     for name, kind in CASES:
         with one_thread():
             found = _figures(Workload.of(name, kind))
@@ -31,16 +35,17 @@ def _figures(workload: Workload) -> dict[str, float]:
     model = Counted(workload.predict)
     explainer = ConformalExplainer(model, background=workload.background, progress=False)
     explainer.fit(training)
-    found = {"calls to fit": float(model.calls)}
-    explainer.calibrate(calibration)
-    found["calls to set up"] = model.calls
-    fast = explainer.explain(test)
-    similarity = cosine(fast.values, true_values)
-    found["step zero: mean cosine"] = similarity.mean()
-    found["step zero: coverage"] = np.mean((fast.lower <= similarity) & (similarity <= fast.upper))
-    for threshold in THRESHOLDS:
-        result = explainer.explain(test, min_similarity=threshold)
-        is_below = cosine(result.values, true_values) < threshold
-        found[f"a row at {threshold}: calls"] = result.total_calls / TEST_ROWS
-        found[f"a row at {threshold}: share below"] = is_below.mean()
+    fitting = model.calls
+    found = {"calls to fit": float(fitting)}
+    for threshold in (*THRESHOLDS, None):
+        model.calls = 0
+        calibrated = explainer.with_method("auto").calibrate(calibration, min_similarity=threshold)
+        key = threshold or "intervals"
+        found[f"{key}: calls to set up"] = fitting + model.calls
+        result = calibrated.explain(test, min_similarity=threshold)
+        similarity = cosine(result.values, true_values)
+        is_outside = (similarity < result.lower - SLACK) | (similarity > result.upper)
+        found[f"{key}: calls a row"] = result.total_calls / TEST_ROWS
+        found[f"{key}: share outside"] = is_outside.mean()
+        found[f"{key}: mean cosine"] = similarity.mean()
     return found

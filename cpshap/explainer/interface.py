@@ -21,7 +21,7 @@ from cpshap.engine.core import ITEMS_A_BATCH, check_threshold
 from cpshap.explainer.evaluation import report_on
 from cpshap.explainer.fitted import Fitted
 from cpshap.explainer.groups import Members, members_of, require_calibrated, require_enough
-from cpshap.explainer.paid import Paid
+from cpshap.explainer.paid import USUAL_COSINE, Paid, fineness
 from cpshap.explainer.promise import Promise
 from cpshap.explainer.result import Result, result_of
 from cpshap.explainer.saved import archive
@@ -39,7 +39,6 @@ from cpshap.reference import ReferenceValues
 from cpshap.similarity import Similarity, measure
 
 NOT_FITTED = "Call `fit` first, and then `calibrate`."
-USUAL_COSINE = 0.99  # Unless it is told of a stricter one, calibration prepares for this.
 
 
 @dataclass(frozen=True)
@@ -170,15 +169,16 @@ class ConformalExplainer:
         With `groups`, one label a row, every guarantee holds within each group. Each group then
         needs that many rows, and `explain` needs the labels of its rows.
 
-        Above 12 features these rows' reference is sampled, finely enough to judge a cosine of
-        about 0.99. If you will ask `explain` for more, name that `min_similarity` here too. The
-        guarantee holds either way, but fewer new rows will then need the reference.
+        Where these rows' reference is a sample, it is fine enough to judge a cosine of about 0.99.
+        If you know which `min_similarity` you will ask `explain` for, name it here too. A lower one
+        makes calibration cheaper, and a higher one spares new rows the reference. The guarantee
+        holds either way.
 
         If the model fails or you press Ctrl-C, call this again: it goes on from what has been paid
         for. Rows that `evaluate` was just given do not pay for their reference again.
         """
         fitted = self._checked_fit()
-        threshold = self._if_stricter_than_usual(min_similarity)
+        check_threshold(min_similarity, measure(self.similarity))
         with self._working() as ledger:
             game = fitted.game_on(X)
             members = members_of(groups, X, len(game.rows))
@@ -186,8 +186,10 @@ class ConformalExplainer:
             fitted.training_rows.check(game.rows)
             game = game.with_own_rows()
             ledger.memo = self._paid.memo  # Only now, because the checks need fresh answers.
-            reference = self._paid.reference(fitted.engine(game), game, threshold, self.progress)
-            self._calibrate_on(CalibrationRows(game, reference, members, threshold))
+            reference = self._paid.reference(
+                fitted.engine(game), game, min_similarity, self.progress
+            )
+            self._calibrate_on(CalibrationRows(game, reference, members, min_similarity))
         self._paid.memo = Memo()
         return self
 
@@ -229,10 +231,12 @@ class ConformalExplainer:
         With `groups` the report is a DataFrame, with a line for each group and one for
         `"all rows"`. The p-values then allow for the number of groups.
         """
-        threshold = self._if_stricter_than_usual(min_similarity)
         with self._working() as ledger:
             result, game, members = self._explain(X, min_similarity, groups, ledger)
             engine = self._engine_as_calibrated(game)
+            # At least the usual reference, which `calibrate` can then use too.
+            is_stricter = fineness(min_similarity, engine.measure) > fineness(None, engine.measure)
+            threshold = min_similarity if is_stricter else None
             reference = self._paid.reference(engine, game, threshold, self.progress)
         return report_on(result, reference.values, engine.measure, members, self._limits)
 
@@ -418,16 +422,6 @@ class ConformalExplainer:
         with counting_calls(self.progress), Ledger(self.model).opened() as ledger:
             yield ledger
 
-    def _if_stricter_than_usual(self, min_similarity: float | None) -> float | None:
-        """None where the usual reference is fine enough to judge this threshold."""
-        similarity = measure(self.similarity)
-        check_threshold(min_similarity, similarity)
-        if min_similarity is None or (
-            similarity.name == "cosine" and min_similarity <= USUAL_COSINE
-        ):
-            return None
-        return min_similarity
-
     def _checked_confidence(self) -> float:
         return float(check_confidence(self.confidence))
 
@@ -462,7 +456,9 @@ class ConformalExplainer:
         if isinstance(
             fitted.sample, DifferenceSample
         ):  # Its steps would go on far beyond any need.
-            least_doubt = least_doubt_for(max(rows.threshold or 0, USUAL_COSINE))
+            least_doubt = least_doubt_for(
+                USUAL_COSINE if rows.threshold is None else rows.threshold
+            )
         self._limits = {
             label: engine.calibrate(
                 members,

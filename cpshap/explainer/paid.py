@@ -13,20 +13,24 @@ from cpshap.game.rows import RowsGame
 from cpshap.memo import Memo
 from cpshap.progress import progress_bar
 from cpshap.reference import ITEMS_A_BATCH, ReferenceValues
+from cpshap.similarity import Measure
 
 ROWS_AT_ONCE = 16  # Of a black box. A failure keeps the finished rows, and the memo holds the rest.
+USUAL_COSINE = 0.99  # A reference that is not refined for a threshold can judge about this.
 
 
 class KnownRow(NamedTuple):
     values: np.ndarray
     errors: np.ndarray
     is_exact: bool
-    threshold: float | None  # What it was refined for, if anything.
+    fineness: float
 
-    def serves(self, threshold: float | None) -> bool:
-        if threshold is None or self.is_exact:
-            return True
-        return self.threshold is not None and self.threshold >= threshold
+
+def fineness(threshold: float | None, measure: Measure) -> float:
+    """The similarity that a reference can judge, if it was computed for this threshold."""
+    if threshold is not None:
+        return threshold
+    return USUAL_COSINE if measure.name == "cosine" else -np.inf
 
 
 @dataclass
@@ -45,7 +49,8 @@ class Paid:
         hashes = cell_hashes(game.rows).sum(axis=1).tolist()
         earlier = self.known if self.is_trusted == engine.trusts_reference else {}
         known = {key: earlier[key] for key in hashes if key in earlier}
-        known = {key: row for key, row in known.items() if row.serves(threshold)}
+        wanted = fineness(threshold, engine.measure)
+        known = {key: row for key, row in known.items() if row.is_exact or row.fineness >= wanted}
         self.known = known
         self.rows = game.rows
         self.is_trusted = engine.trusts_reference
@@ -54,7 +59,7 @@ class Paid:
             for part in batches(len(due), ITEMS_A_BATCH if game.is_compiled else ROWS_AT_ONCE):
                 found = engine.reference(due[part], threshold)
                 for position, values, errors, is_exact in zip(due[part], *found, strict=True):
-                    known[hashes[position]] = KnownRow(values, errors, is_exact, threshold)
+                    known[hashes[position]] = KnownRow(values, errors, is_exact, wanted)
                 bar.update(len(due[part]))
         rows = [known[key] for key in hashes]
         return ReferenceValues(
