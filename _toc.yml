@@ -37,6 +37,7 @@ parts:
       - file: chapters/19_images
       - file: chapters/20_text
       - file: chapters/21_open_parts
+      - file: chapters/22_one_call
   - caption: Reference
     chapters:
       - file: chapters/datasets

@@ -39,7 +39,7 @@ def audits() -> Iterator[Figure]:
     cases = {
         "sorted": (by_difficulty, None),
         "two sources": (two_sources, None),
-        "sorted, with assurance": (by_difficulty, ASSURANCE),
+        "with assurance": (by_difficulty, ASSURANCE),
     }
     for case, (batch, assurance) in cases.items():
         true_values = exact_values(game, batch)

@@ -9,27 +9,191 @@
 # %% [markdown]
 # # What does it cost?
 #
-# A fast explainer is fast only after it has been trained, and its guarantee needs slow
-# {term}`reference values` for the training and calibration rows. When is that investment worth
-# making, and when should you simply compute the values?
+# You have a model and some rows to explain. What will the job cost, and should you just use `shap`?
+# The first half of this chapter answers that for `cpshap` with its defaults. The second half asks the
+# same of the paper's method, which is fast only after it has been trained.
 #
 # :::{admonition} Objectives
 # :class: tip
-# In about 15 minutes, you will learn to:
-# - compare estimators by error against time, not by either alone;
-# - work out how many explanations repay the training;
-# - recognise when {term}`TreeSHAP` makes all of this unnecessary.
+# In about 20 minutes, you will learn to:
+# - estimate the model calls of a job before you run it;
+# - recognise when {term}`TreeSHAP` or `shap` is the better tool;
+# - compare estimators by error against time, and work out how many explanations repay a training.
 # :::
 #
-# ## Where the time goes
+# ## What will my job cost?
 #
-# Every estimator in this book pays for evaluations of the {term}`masking game`: the
-# {term}`black box`'s output for one row under one {term}`coalition`. Abalone's ten features have
-# so few coalitions that nothing is slow. So we switch to Waveform, whose 40 features have about a
-# million million.
+# We count *model calls*: one call is one row sent to the model. For a slow or paid model, the calls
+# are nearly the whole cost.
 #
-# All times on this page are processor times on one thread. Those measured in this build will
-# differ on your machine; their ratios should differ less.
+# The job is to explain a batch of rows over a {term}`background` of 100 real rows, such that 95% of
+# them have a given {term}`cosine similarity` to the true values. We measured it on eight models with 21
+# to 40 features: six of XGBoost and two neural networks, each treated as a {term}`black box`. The
+# table gives the calls for each explained row, as a geometric mean over the models. Multiply by your
+# rows to get the bill.
+#
+# - **Ours** is `cpshap.explain` with its defaults ([Chapter 22](22_one_call.py)). Every call is
+#   counted, set-up included.
+# - **shap** is `shap`'s PermutationExplainer.
+# - **Best peer** is, for each model, the cheapest of five: that explainer, `shap`'s KernelExplainer,
+#   and `LeverageSHAP`, `OddSHAP` and `RegressionMSR` from `shapiq` {cite:p}`muschalik2024`.
+# - **Control** is our own plain sample, with no surrogate and no audit. Every background row takes
+#   random orders of the features, each its own, and every explained row gets the same budget.
+#
+# The last three have no way to know their budget. So we tell each of them, for nothing, the least
+# budget at which 95 of 100 rows reach the cosine. In practice you would have to guess it.
+
+# %% tags=["hide-input"]
+import matplotlib.pyplot as plt
+import pandas as pd
+from scipy.stats import gmean
+
+from cpshap.experiment import record
+from cpshap.report.style import COLOURS, say, show, table, use_book_style
+
+use_book_style()
+measured = pd.concat(map(record.recorded, ["benchmark_one_call", "benchmark_peers"]))
+by_model = measured.query("dataset != 'geometric mean'").pivot_table(
+    "value", "dataset", "measure"
+)
+jobs = {
+    f"{n_rows:,} at {level}": (f"{n_rows} rows at {level}", level)
+    for level in (0.95, 0.99)
+    for n_rows in (1, 10, 100, 1000, 10_000)
+}
+calls = {
+    label: pd.DataFrame(
+        {
+            "Ours": by_model[f"{job}: calls"],
+            "shap": by_model[f"PermutationExplainer at {level}: calls"],
+            "Best peer": by_model[f"best peer at {level}: calls"],
+            "Control": by_model[f"control at {level}: calls"],
+        }
+    )
+    for label, (job, level) in jobs.items()
+}
+means = pd.DataFrame({label: each.apply(gmean) for label, each in calls.items()}).T
+shown = means.map(lambda number: f"{float(f'{number:.2g}'):,.0f}")
+shown["Ours over best peer"] = (means["Ours"] / means["Best peer"]).map("{:.2f}".format)
+table(shown.rename_axis("Rows, cosine"))
+
+
+def losses(label, rival):
+    """On how many models the rival is cheaper, and by how much at most."""
+    ratios = calls[label]["Ours"] / calls[label][rival]
+    if ratios.max() <= 1:
+        return "on none of the models"
+    return f"on {(ratios > 1).sum()} of the models, by up to {ratios.max():.1f} times"
+
+
+typical = calls["1,000 at 0.95"]["Ours"]
+say(
+    "These figures are **recorded**, by `python -m benchmarks --only peers one_call`. The more rows "
+    "share our set-up, the less each one costs. Models differ widely: for 1,000 rows at 0.95, ours "
+    f"runs from {typical.min():,.0f} to {typical.max():,.0f} calls a row. So take the table as a "
+    "first guess. The progress bar shows your own expected total early on, and `max_calls` caps "
+    "it.\n\n"
+    f"We do not always win. For a single row at 0.95 the best peer is cheaper "
+    f"{losses('1 at 0.95', 'Best peer')}, and for 100 rows at 0.99 "
+    f"{losses('100 at 0.99', 'Best peer')}. The control is a stronger rival than the peers, because "
+    "the peers give all background rows the same coalitions, so that their errors add up. At 0.99 "
+    f"the control is cheaper than we are {losses('100 at 0.99', 'Control')}, for 100 rows. For "
+    f"1,000 rows it is cheaper {losses('1,000 at 0.99', 'Control')}. But it promises nothing, "
+    "unless someone tells it the budget."
+)
+
+# %% [markdown]
+# ### Accuracy, time and memory
+#
+# The next table is for our side of the same runs. "Below" is the share of rows that missed the cosine,
+# which should be at most 5%. It is measured on up to 400 rows a model, against a sample that is far
+# more precise than the audit's. "Our time" leaves out the model's own, and is for each row on one
+# core. Both are means over the models. "Memory" is the most that any model's job added to the process.
+
+# %% tags=["hide-input"]
+others = {
+    label: {
+        "Below (%)": 100 * by_model[f"{job}: share below"].mean(),
+        "Our time (ms)": by_model[f"{job}: own ms"].mean(),
+        "Memory (MB)": by_model[f"{job}: peak MB"].max(),
+    }
+    for label, (job, _) in jobs.items()
+    if int(job.split()[0]) >= 100
+}
+others = pd.DataFrame(others).T.rename_axis("Rows, cosine")
+table(others, dict(zip(others, [1, 0, 0], strict=True)))
+extra_ms = (
+    others.at["1,000 at 0.95", "Our time (ms)"]
+    - by_model["PermutationExplainer at 0.95: own ms"].mean()
+)
+saved_calls = means.at["1,000 at 0.95", "shap"] - means.at["1,000 at 0.95", "Ours"]
+say(
+    f"**Recorded** on {measured.hardware.iloc[0]}. Memory goes mostly to training the surrogate, "
+    "which stops growing at a million calls.\n\n"
+    "Calls are not seconds. For 1,000 rows at 0.95, we spend about "
+    f"{extra_ms:.0f} ms more on each row than PermutationExplainer spends on its own arithmetic. "
+    "The calls that we save repay that if the model takes more than about "
+    f"{1000 * extra_ms / saved_calls:.1f} microseconds a row, in large batches. On a quicker model, "
+    "`shap` finishes first."
+)
+
+# %% [markdown]
+# ### Rows that arrive one by one
+#
+# An audit needs the whole batch at hand. Otherwise use a `ConformalExplainer`
+# ([Chapter 13](13_own_model.py#rows-that-arrive-one-by-one)), which pays for its set-up once. Here it
+# has its default method, and the same eight models and background. It is fitted on 1,000 rows and
+# calibrated on 200, and `calibrate` is told the `min_similarity` to come. The last line asks for no
+# threshold, and gives each row fast values with an interval.
+
+# %% tags=["hide-input"]
+one_by_one = record.recorded("benchmark_one_by_one").pivot_table(
+    "value", "dataset", "measure"
+)
+asked = {"0.95": "Cosine 0.95", "0.99": "Cosine 0.99", "intervals": "Intervals"}
+lines = {
+    label: {
+        "Set-up (million calls)": gmean(one_by_one[f"{key}: calls to set up"]) / 1e6,
+        "Calls a row": gmean(one_by_one[f"{key}: calls a row"]),
+        "Mean cosine": one_by_one[f"{key}: mean cosine"].mean(),
+        "Outside interval (%)": 100 * one_by_one[f"{key}: share outside"].mean(),
+    }
+    for key, label in asked.items()
+}
+lines = pd.DataFrame(lines).T
+table(lines, dict(zip(lines, [1, 0, 3, 1], strict=True)))
+say(
+    "**Recorded** by `python -m benchmarks --only one_by_one`. The calls are geometric means over "
+    "the models. If you pass no `background=`, choosing one adds 256 calls for each row of `fit`, up "
+    "to 4,000 rows."
+)
+
+# %% [markdown]
+# ## Which should you use?
+#
+# | Your situation | Use |
+# |---|---|
+# | Trees, and log-odds or a regression output will do | TreeSHAP: exact, fast and untrained |
+# | Trees and probabilities, roughly | Rescaled TreeSHAP. [Chapter 21](21_open_parts.py) gives it intervals |
+# | Trees and probabilities, closely | `cpshap.explain`, which reads the trees and needs almost no calls |
+# | A quick model or a few rows, and no need for a promise | `shap`'s PermutationExplainer |
+# | Any other model, and a batch of rows | `cpshap.explain(model, X, background=rows)` |
+# | Rows that arrive one by one | `ConformalExplainer` |
+#
+# `cpshap` reads the trees of XGBoost, LightGBM, and scikit-learn's trees, forests and gradient
+# boosters, on numeric columns. It treats CatBoost and pipelines as black boxes.
+#
+# ## The paper's method: where the time goes
+#
+# The rest of this chapter is about the paper's setting. One {term}`baseline row` stands in for the
+# masked features, a network is trained to give fast values, and we count seconds.
+#
+# Every estimator pays for evaluations of the {term}`masking game`: the model's output for one row under
+# one {term}`coalition`. Abalone's ten features have so few coalitions that nothing is slow. So we
+# switch to Waveform, whose 40 features have about a million million.
+#
+# The times below are processor times on one thread, measured in this build by the function `timed`.
+# They will differ on your machine, but their ratios should differ less.
 
 # %%
 import time
@@ -45,16 +209,8 @@ from cpshap.reference import Reference
 from cpshap.similarity import cosine
 
 splits, model = prepare("waveform_5000")
-rows, few = splits.test[:100], splits.test[:10]
-
-# %% tags=["hide-input"]
-import matplotlib.pyplot as plt
-import pandas as pd
-
-from cpshap.experiment import record
-from cpshap.report.style import COLOURS, say, show, table, use_book_style
-
-use_book_style()
+rows = splits.test[:100]
+few = splits.test[:10]
 
 
 # %%
@@ -70,7 +226,8 @@ def timed(work, *arguments, **options):
 # `cpshap` plays the game in two ways. The *general path* builds masked copies of a row and calls
 # the model, so it works for anything. The *compiled path* reads a tree ensemble directly. A masked
 # row mixes the row with the {term}`baseline row`, so a split matters only where those two go
-# different ways, and one walk through each tree serves every coalition.
+# different ways, and one walk through each tree serves every coalition. We time both paths on the same
+# 4,096 coalitions of ten rows, and check that they agree.
 
 # %%
 compiled = masking_game(model, splits.train, baseline=0.0)
@@ -94,7 +251,7 @@ say(
 #
 # We measure error as one minus the {term}`cosine similarity` to a very long run of
 # {term}`KernelSHAP`, and time as seconds a row. KernelSHAP has a dial, the number of coalitions
-# $m$, so it traces a curve. We time it on both paths, and as the `shap` library runs it.
+# $m$, so it traces a curve. The function `point` gives the time and the error of one setting.
 
 # %%
 true_values = Reference(compiled, seed=1, n_coalitions=2**16)(rows)
@@ -105,6 +262,9 @@ def point(estimate, some):
     seconds, values = timed(estimate, some)
     return seconds / len(some), 1 - cosine(values, true_values[: len(some)]).mean()
 
+
+# %% [markdown]
+# We trace three curves: our KernelSHAP on each of the two paths, and the one in the `shap` library.
 
 # %%
 predict = model.get_booster().inplace_predict
@@ -124,7 +284,9 @@ for m in (128, 512, 2048, 8192):
 # as here, each coalition is one model call.
 
 # %%
-training, explainers, points = {}, {}, {}
+training = {}
+explainers = {}
+points = {}
 for method in ("baseline", "best"):
     training[method], explainers[method] = timed(fit_explainer, splits, model, method)
     seconds, result = timed(explainers[method].explain, splits.test)
@@ -134,8 +296,7 @@ reference = point(explainers["best"].reference, rows)
 
 # %% [markdown]
 # The last contender is TreeSHAP. It is exact, but for the {term}`log-odds`, which is another game.
-# Asked for probabilities it rescales those values, and that is the error we plot. Like the paper, this
-# chapter masks with one row.
+# Asked for probabilities it rescales those values, and the rescaling causes the error that we plot.
 
 # %%
 tree_shap = shap.TreeExplainer(
@@ -189,14 +350,15 @@ say(
 # %% [markdown]
 # ## When is the training repaid?
 #
-# Fitting and calibrating take $T_{\text{fit}}$ once. After that, each row costs $T_{\text{fast}}$
-# instead of $T_{\text{ref}}$. The two ways draw level after
+# Fitting and calibrating take the time $T_{\text{fit}}$, once. After that, a row's fast values take
+# $T_{\text{fast}}$, where its {term}`reference values` would take $T_{\text{ref}}$. So each row saves
+# the difference, and the training has been repaid after
 #
 # $$
 # \frac{T_{\text{fit}}}{T_{\text{ref}} - T_{\text{fast}}}
 # $$ (eq-12-break-even)
 #
-# explanations.
+# explanations. We call that number the *break-even*.
 
 # %%
 break_even = {
@@ -207,7 +369,7 @@ break_even = {
 # %% tags=["remove-input"]
 labelled = len(splits.train) + len(splits.calibration)
 say(
-    f"Here the paper's method took {training['baseline']:.0f} seconds to set up and draws level "
+    f"Here the paper's method took {training['baseline']:.0f} seconds to set up and breaks even "
     f"after about {round(break_even['baseline'], -2):,.0f} explanations. `best` took "
     f"{training['best']:.0f} seconds and needs about {round(break_even['best'], -2):,.0f}.\n\n"
     f"There is a floor under these numbers. Setting up computes the reference for {labelled:,} "
@@ -223,7 +385,8 @@ repaid = (timings.added_fit_seconds / saving)[saving > 0]
 peers = record.recorded("explainers").pivot_table(
     ["mean_cosine", "seconds_a_row"], "dataset", "explainer"
 )
-accuracy, seconds = peers.mean_cosine, peers.seconds_a_row
+accuracy = peers.mean_cosine
+seconds = peers.seconds_a_row
 say(
     f"In the experiment's own timings, the paper's method is quicker than the compiled reference on "
     f"{len(repaid)} of {len(saving)} datasets. There its median break-even is about "
@@ -238,61 +401,19 @@ say(
 )
 
 # %% [markdown]
-# ## What a background costs
+# ## How quick is the compiled path?
 #
-# So far one baseline row has stood in for the masked features, as in the paper. On your own model the
-# default is a {term}`background` of 100 real rows, for reasons that
-# [Chapter 13](13_own_model.py#compared-with-what) gives. A coalition is then worth the mean of 100
-# outputs, so it costs 100 model calls instead of one.
+# `make benchmark` times `cpshap` beside its peers, on one thread each. The table has three kinds of
+# line, and each gives the lowest and the highest figure over the datasets.
 #
-# The whole bill does not simply grow a hundredfold. Each background row can use its own coalitions,
-# and their errors partly cancel in the mean, so each needs fewer. Fitting grows least, because it
-# makes do with rough reference values: the guarantee rests on those of the calibration rows alone.
+# - **Game** compares the compiled path with each library's own prediction of masked copies.
+# - **Baseline** compares our reference with the KernelSHAP of `shap` and of `shapiq`, against one
+#   baseline row and with 4,096 coalitions each.
+# - **Background** compares it with `shap`'s over 100 background rows, where each gets the fewest
+#   coalitions that reach a mean cosine of 0.999.
 #
-# The table is for `best`, on a model that is treated as a black box. Each entry is the calls with
-# the default background, divided by the calls with one baseline row.
-
-# %% tags=["hide-input"]
-steps = {
-    "calls to fit over one baseline row's": "To fit",
-    "calls a row at 0.95 over one baseline row's": "A row, at 0.95",
-    "calls a row at 0.99 over one baseline row's": "A row, at 0.99",
-}
-ratios = record.recorded("benchmark_fitting").pivot_table("value", "dataset", "measure")
-ratios = ratios[list(steps)].rename(columns=steps).rename_axis(index=None, columns=None)
-table(ratios, digits=1)
-a_row = ratios.drop(columns="To fit")
-say(
-    "These figures are **recorded**. The last two columns are for explaining one row with that "
-    f"`min_similarity`: it costs {a_row.min(axis=None):.0f} to {a_row.max(axis=None):.0f} times as "
-    "many calls with the background. On the compiled path the model is not called for masked copies "
-    "at all, so this matters most for a slow black box."
-)
-
-# %% [markdown]
-# ## Which should you use?
-#
-# | Your situation | Use |
-# |---|---|
-# | Trees, and log-odds or a regression output will do | TreeSHAP: exact, fast and untrained |
-# | Trees and probabilities, roughly | Rescaled TreeSHAP. [Chapter 21](21_open_parts.py) gives it intervals |
-# | Trees and probabilities, closely | `cpshap.shapley_values(model, X, background=rows)`: the reference, with no training |
-# | A quick model with a dozen features or fewer, or few rows to explain | The same call |
-# | A slow model | `method="adaptive"`: no training, and [only the calls that a row needs](16_enough_calls.py) |
-# | Any other model, with many rows or a tight deadline for each | A trained explainer: [Chapter 13](13_own_model.py) |
-#
-# `shapley_values` needs a background, such as 100 of the model's training rows. The rows to explain
-# are a poor choice: declined applicants would be compared only with each other.
-#
-# `shapley_values` takes the compiled path for XGBoost, LightGBM, and scikit-learn's trees, forests
-# and gradient boosters, on numeric columns. CatBoost and pipelines take the general one.
-#
-# ## The benchmark
-#
-# `make benchmark` measures `cpshap` against its peers side by side, on one thread each. The peers
-# are each library's own prediction of masked copies, and the KernelSHAP of `shap` and of `shapiq`
-# {cite:p}`muschalik2024`. With one baseline row all get 4,096 coalitions. Over a {term}`background`
-# of 100 rows, each gets the fewest that reach a mean cosine of 0.999.
+# Every line but the last is a ratio, ours over the peer's. So a speed above 1 is in our favour, and so
+# is an error or a number of calls below 1.
 
 # %% tags=["hide-input"]
 sections = ["game", "boosters", "reference", "background", "explain"]
@@ -319,6 +440,11 @@ table(spans.map(lambda value: f"{value:,.0f}" if value >= 10 else f"{value:.2f}"
 # %% [markdown]
 # ## Limits
 #
+# - The table of calls is for 100 background rows and 21 to 40 features, from one seed. Its line for a
+#   single row rests on one row a model. Where a dataset has fewer than 10,000 different rows, we made
+#   more by swapping one cell between rows.
+# - A peer's budget comes from a grid, and may be a fifth higher than it needs. For PermutationExplainer
+#   and the control the grid is coarser at first, since they take whole passes over the background.
 # - Times measured in a build are single runs, and the general path and `shap` get few rows. Read
 #   the figure in factors of two.
 # - The break-even counts time alone. The fast values are also less accurate;
@@ -330,6 +456,8 @@ table(spans.map(lambda value: f"{value:,.0f}" if value >= 10 else f"{value:.2f}"
 #
 # ## Summary
 #
+# - For hundreds of rows or more, `cpshap.explain` needs a small part of the calls of `shap`. For a few
+#   rows, or a quick model, the gain is the promise and not the cost.
 # - KernelSHAP trades time for error. A trained explainer is one fixed, quick point.
 # - Training cannot pay until you explain about as many rows as it used, and with a quick tree
 #   model it takes many more.
@@ -349,7 +477,8 @@ table(spans.map(lambda value: f"{value:,.0f}" if value >= 10 else f"{value:.2f}"
 # the 2,000 rows of the floor.
 
 # %% tags=["solution"]
-slow, fast = 2048e-3, 33e-3
+slow = 2048e-3
+fast = 33e-3
 print(f"{(2000 * (slow + fast) + 10) / (slow - fast):,.0f} explanations")
 
 # %% [markdown]

@@ -10,15 +10,20 @@
 # # Use it on your own model
 #
 # Your table is probably not a tidy matrix of standardised numbers, and your model may not be
-# XGBoost. What does it take to get fast explanations with a guarantee for *that*?
+# XGBoost. What does it take to get explanations with a guarantee for *that*? One call:
 #
-# Three calls. This chapter runs them on an untidy table and a neural network, where
-# {term}`TreeSHAP` cannot help. You can read it without the earlier chapters. To follow along, run
-# `pip install .` in a clone of the project, and paste the unfolded cells into a script.
+# :::{code-block} text
+# result = cpshap.explain(model, X, background=rows)
+# :::
+#
+# This chapter runs it on an untidy table and a neural network, where {term}`TreeSHAP` cannot help.
+# Then it turns to rows that arrive one by one. You can read it without the earlier chapters. To follow
+# along, run `pip install .` in a clone of the project, and paste the unfolded cells into a script.
 #
 # :::{admonition} Objectives
 # :class: tip
-# - Fit, calibrate and use a `ConformalExplainer` on a scikit-learn pipeline.
+# - Explain a batch of rows of a scikit-learn pipeline, within a budget of model calls.
+# - Fit, calibrate and check a `ConformalExplainer`, for rows that come later.
 # - Choose what the values are compared with, and see how far that moves them.
 # - Get the right reasons for each refusal by a credit model.
 # - Say exactly what is promised.
@@ -66,16 +71,15 @@ table(first_rows.assign(Type=X.dtypes.astype(str), Missing=X.isna().sum()), digi
 # %% [markdown]
 # The table shows the first three rows on their side, with a dash for a missing cell.
 #
-# We need three sets of rows. The training rows teach the model and the explainer. The
-# {term}`calibration rows` must be new to both. The test rows stand for the ones that you will want
-# to explain. Only the model needs labels, which here say whether an abalone is young.
+# We train the model on some of the rows, whose labels say whether an abalone is young. Another 500
+# are the batch that we want to explain.
 
 # %%
 from sklearn.model_selection import train_test_split
 
 young = pd.Series(abalone.target)
 X_train, X_rest = train_test_split(X, train_size=0.6, random_state=0)
-X_calibration, X_test = X_rest[:300], X_rest[300:500]
+batch = X_rest[-500:]
 
 # %% [markdown]
 # The model is an ordinary scikit-learn `Pipeline` {cite:p}`pedregosa2011`. It fills the gaps, scales
@@ -98,56 +102,52 @@ model = make_pipeline(preprocess, network).fit(X_train, young[X_train.index])
 print(f"accuracy {model.score(X_rest, young[X_rest.index]):.1%}")
 
 # %% [markdown]
-# ## Fit, calibrate, explain
+# ## One call
+#
+# A {term}`Shapley value` says how far one column pushed a row's prediction, compared with some other
+# rows. Those are the {term}`background`, and 100 of the model's training rows are a usual choice.
 
 # %%
-from cpshap import ConformalExplainer
+import cpshap
 
-fit_rows = X_train[:600]
-explainer = ConformalExplainer(model, confidence=0.95)
-explainer.fit(fit_rows)
-explainer.calibrate(X_calibration)
-result = explainer.explain(X_test)
+background = X_train[:100]
+result = cpshap.explain(model, batch, background=background)
+print(result)
 
 # %% [markdown]
-# - `fit` chooses 100 of its rows as the {term}`background`: the rows that every explained row is
-#   [compared with](#compared-with-what). It then computes the slow {term}`reference values` of the
-#   training rows. From those it trains a fast explainer, and a {term}`judge` that predicts how close
-#   each fast explanation is to the reference.
-# - `calibrate` measures the judge's errors on new rows, as in [Chapter 6](06_conformal.py).
-# - `explain` gives fast {term}`Shapley values <Shapley value>`, each row with an interval for its
-#   {term}`cosine similarity` to the reference. A similarity of 1 means the same direction.
+# The true Shapley values would take very many *model calls*, where one call is one row predicted. So
+# `explain` estimates them, and makes a promise about the estimates. Read it in the printed lines above
+# the table: on average, at most 5% of these rows have a {term}`cosine similarity` to their true values
+# below 0.95. A similarity of 1 means that the two give the columns the same shares.
 #
-# The default method is `"best"`, the improved one of [Chapter 14](14_tighter.py). For the paper's,
-# pass `method="baseline"` or another name from [Chapter 7](07_difficulty.py). For a slow model, pass
-# `method="adaptive"`, which needs no training. The [API reference](../book/api.md) lists every option.
+# To keep that promise, `explain` *audits* the batch. It draws some rows at random, computes precise
+# values for them, and so learns how many calls the other rows need. You need no held-out rows, and it
+# does not matter where the batch came from. [Chapter 22](22_one_call.py) has the method.
 #
-# A result prints as a table. There is one value for each of *your* columns, however many the
-# pipeline makes from it. In front of them are the predicted similarity and the ends of its
-# interval. The flag `recomputed` is true if the row was given its reference values instead of fast
-# ones.
-
-# %%
-print(explainer.explain(X_test.head(3)))
-
-# %% [markdown]
+# The table has one value for each of *your* columns, however many the pipeline makes from it. Four
+# columns stand in front of them:
+#
+# - `similarity` is the predicted similarity to the true values;
+# - `lower` and `upper` are the ends of an interval for it;
+# - `recomputed` is true for a row that was given precise values, as the audited rows are.
+#
 # The values explain the probability of the second class, here "young". They share out the gap
 # between that probability and the {term}`base value`, which is the model's mean output over the
 # background.
 
 # %%
-gaps = model.predict_proba(X_test)[:, 1] - result.base_value
+gaps = model.predict_proba(batch)[:, 1] - result.base_value
 print(f"largest mismatch {abs(result.values.sum(axis=1) - gaps).max():.0e}")
 
 # %% [markdown]
 # `result.to_frame()` gives the table under your index, ready to sort or join. `result.plot(row)`
-# draws one row, chosen by position. We take the least trusted.
+# draws one row, chosen by position. We take the one with the lowest predicted similarity.
 
 # %% tags=["hide-input"]
-figure = result.plot(row=result.lower.argmin())
+figure = result.plot(row=result.similarity.argmin())
 show(
     "fig-own-explanation",
-    caption="The least trusted explanation among the test rows. Bars to the right push towards "
+    caption="The least trusted explanation in the batch. Bars to the right push towards "
     "“young”. Below them are the predicted similarity (dot) and its interval.",
     alt="A bar chart of eight Shapley values, labelled with the row's cells, above an interval near 1.",
     figure=figure,
@@ -169,57 +169,102 @@ show(
 )
 
 # %% [markdown]
-# ## Checking it
+# ## A stricter promise, and a budget
 #
-# `evaluate` pays for the reference values of some held-out rows and counts how often the intervals
-# hold. Do this once before you rely on them, and again whenever the data may have changed.
-
-# %%
-report = explainer.evaluate(X_test)
-print(report.round(4))
-
-# %% tags=["remove-input"]
-from scipy.stats import betabinom
-
-from cpshap.conformal import conformal_rank
-
-n, rank = len(X_calibration), conformal_rank(len(X_calibration), 0.95)
-low, high = np.array(betabinom(len(X_test), rank, n + 1 - rank).interval(0.95)) / len(
-    X_test
-)
-reading = (
-    "Ours is inside that range, so it gives no cause for doubt."
-    if low <= report["coverage"] <= high
-    else "Ours is one of the others. Too high a figure costs only a little width; for one too "
-    "low, check that both sets of rows come from the same source."
-)
-say(
-    "The {term}`coverage` is the share of the test rows whose true similarity lies in its interval. "
-    f"With so few rows, [chance alone](06_conformal.py#one-split-is-one-draw) puts it between "
-    f"{low:.1%} and {high:.1%} in 19 splits out of 20. {reading} A small, smooth network on eight "
-    "columns is an easy case, so measure your own."
-)
-
-# %% [markdown]
-# ## Ask for a minimum similarity
+# `min_similarity` sets the threshold, and `confidence` the share of rows that must reach it. By default
+# the promise holds on average over the audit's draw. With `assurance=0.9` it holds for this very batch
+# in at least nine draws out of ten.
 #
-# Often you want good explanations and no intervals to read. With `min_similarity`, the explainer
-# keeps the fast values where it can. A doubtful row gets more model calls, step by step, and at
-# worst the reference. One call is one row predicted.
+# With eight columns we can afford the exact values of some rows, from `shapley_values`, and check.
 
 # %%
 from cpshap.similarity import cosine
 
-delivered = explainer.explain(X_test, min_similarity=0.998)
-true_values = explainer.reference(X_test)
-for name, found in {"fast": result, "delivered": delivered}.items():
-    below = np.mean(cosine(found.values, true_values) < 0.998)
-    print(f"{name:9}  {below:5.1%} below, {found.calls.mean():5,.0f} calls a row")
+strict = cpshap.explain(
+    model, batch, background=background, min_similarity=0.995, assurance=0.9
+)
+true_values = cpshap.shapley_values(model, batch[:100], background=background)
+for name, found in {"default": result, "strict": strict}.items():
+    below = np.mean(cosine(found.values[:100], true_values) < 0.995)
+    print(f"{name:8} {below:4.0%} below 0.995, {found.total_calls:9,} calls in all")
 
 # %% [markdown]
-# The promise is that on average at most 5% of the delivered rows are below the threshold. So a
-# row's `lower` is now at least the threshold, unless the result marks the row as `unsettled`.
-# [Chapter 15](15_trust_or_recompute.py) and [Chapter 16](16_enough_calls.py) prove it.
+# If your model is slow or paid by the call, three more things matter.
+#
+# - **`max_calls`** is never exceeded. If it is too few for the promise, you get a warning as soon as
+#   that is known. You still get values. The rows that fell short are marked in `result.unsettled`, and
+#   their `lower` says what can still be claimed.
+# - **`batch_size`** is the most rows that the model is sent at once. The default is 4,096.
+# - **A failure loses little.** If the model raises an error, or you press Ctrl-C, repeat the call in the
+#   same Python process. It goes on from what has been paid for.
+#
+# [Chapter 12](12_cost.py) says what to expect the bill to be.
+#
+# ## Rows that arrive one by one
+#
+# An audit needs the whole batch at hand. A service that explains each customer as they come must
+# prepare in advance instead, with a `ConformalExplainer`. It takes three steps, each with rows of its
+# own.
+#
+# 1. `fit` learns to give fast values, from rows like those to come. The model's training rows will do.
+# 2. `calibrate` compares the fast values with slow {term}`reference values`, as in
+#    [Chapter 6](06_conformal.py). Its {term}`calibration rows` must be new to the model and to `fit`.
+# 3. `explain` gives any later row its fast values, with an interval for their similarity.
+
+# %%
+from cpshap import ConformalExplainer
+
+fit_rows = X_train[:600]
+X_calibration = X_rest[:300]
+X_test = X_rest[300:500]
+explainer = ConformalExplainer(model, confidence=0.95)
+explainer.fit(fit_rows)
+explainer.calibrate(X_calibration)
+print(explainer.explain(X_test.head(3)))
+
+# %% [markdown]
+# The printed lines name the method that the default, `method="auto"`, chose. For a black box that is
+# the surrogate of [Chapter 22](22_one_call.py), and for trees that `cpshap` can read it is `"best"`, from
+# [Chapter 14](14_tighter.py). For the paper's method, pass `method="baseline"` or another name from
+# [Chapter 7](07_difficulty.py). The [API reference](../book/api.md) lists every option.
+#
+# Here too you may ask for a `min_similarity`. The explainer then keeps the fast values where it can,
+# and gives a doubtful row more model calls, step by step. [Chapter 15](15_trust_or_recompute.py) and
+# [Chapter 16](16_enough_calls.py) prove that on average at most 5% of rows end below the threshold.
+
+# %%
+delivered = explainer.explain(X_test, min_similarity=0.99)
+print("Least, median and most calls:", np.percentile(delivered.calls, [0, 50, 100]))
+
+# %% [markdown]
+# ### Checking it
+#
+# This promise rests on an assumption: that later rows come from the same source as the calibration
+# rows. `evaluate` tests that. It pays for the reference values of some recent rows, and counts how often
+# the promise held. Run it before you rely on the explainer, and again whenever the data may have
+# changed.
+
+# %%
+report = explainer.evaluate(X_test, min_similarity=0.99)
+print(report[["share_below", "mean_calls", "p_value", "holds"]].round(3))
+
+# %% tags=["remove-input"]
+reading = (
+    "Ours is not, so `holds` is 1: there is no sign that the promise is broken."
+    if report["holds"]
+    else "Ours is, so `holds` is 0. Both sets of rows came from one source, so this is a false alarm."
+)
+say(
+    f"Of the {len(X_test)} rows, {report['share_below']:.1%} are below the threshold. Even a sound "
+    "promise of 5% gives more than that [now and then](06_conformal.py#one-split-is-one-draw). "
+    "`p_value` is the chance of so many failures, or more, if the rows are like the calibration "
+    f"rows. The verdict is against the promise if that chance is 1% or less. {reading}"
+)
+
+# %% [markdown]
+# If the verdict goes against you, call `calibrate` on those same rows. Their reference values are not
+# paid for twice. Without `min_similarity`, `evaluate` checks the intervals, and its `coverage` is the
+# share of rows whose interval holds the true similarity.
 #
 # ## Compared with what?
 #
@@ -238,7 +283,8 @@ for name, found in {"fast": result, "delivered": delivered}.items():
 # it. The whole table would be the natural background, but every coalition costs one model call for
 # each background row.
 #
-# So the default is 100 of the rows given to `fit`. A random 100 can easily miss the few rows that
+# We gave `cpshap.explain` the first 100 training rows. A `ConformalExplainer` that is given no
+# `background=` takes 100 of the rows of `fit`, and takes more care. A random 100 can easily miss the few rows that
 # the model scores highly, so `fit` chooses them. It lets each row (of up to 4,000) fill in the same
 # 256 partly hidden rows, and notes the model's outputs. Then it swaps rows in and out of the
 # background, until those outputs have nearly the same averages over the 100 as over all the rows.
@@ -254,23 +300,22 @@ for name, rows in {"background": explainer.background_, "all": fit_rows}.items()
     print(f"{name:10} {len(rows)} rows, mean output {mean_output:.3f}")
 
 # %% [markdown]
-# To choose for yourself, pass `background=rows`, or `baseline="mean"` for the paper's game. How far
-# does the choice move the values? `shapley_values` computes the reference with no training. It has
-# no `fit` to take a background from, so you must give it one. We take the values over all 600 rows
-# as the truth, and measure three cheaper choices against them. Exact values over 600 rows would be
-# slow, so `reference_coalitions=64` estimates them from 64 coalitions for each background row.
+# For the paper's game, pass `baseline="mean"` in place of a background. How far does the choice move
+# the values? We take the values over all 600 rows as the truth, and measure three cheaper choices
+# against them: the mean row, the 100 rows that we took at random, and the 100 that `fit` chose. Exact
+# values over 600 rows would be slow, so `reference_coalitions=64` estimates them from 64 coalitions for
+# each background row.
 
 # %%
 from cpshap import shapley_values
 
-some = X_test[:40]
+some = batch[:40]
 over_all = shapley_values(model, some, background=fit_rows, reference_coalitions=64)
-at_random = fit_rows.sample(100, random_state=0)
 paper = ConformalExplainer(model, method="adaptive", baseline="mean").fit(fit_rows)
 choices = {
     "The mean row": paper.reference(some),
-    "100 rows at random": shapley_values(model, some, background=at_random),
-    "The default": true_values[:40],
+    "100 rows at random": true_values[:40],
+    "The default": explainer.reference(some),
 }
 
 # %% tags=["hide-input"]
@@ -289,7 +334,7 @@ ax.invert_yaxis()
 ax.set(xscale="log", xlabel="1 − cosine to the values over all 600 rows")
 show(
     "fig-own-backgrounds",
-    caption="Each dot is one test row's true values under one choice of stand-ins. Further left is "
+    caption="Each dot is one row's true values under one choice of stand-ins. Further left is "
     "closer to its values over the whole table, on a logarithmic scale. No interval covers this "
     "gap, because it comes from the choice of game.",
     alt="Three bands of dots. Those for the mean row lie furthest to the right.",
@@ -318,16 +363,11 @@ table(
     summary.set_axis(["Average", "Worst dataset"], axis=1).rename_axis(None), digits=3
 )
 hardest = by_dataset["the default"].idxmin()
-fast = record.recorded("benchmark_default")
 say(
     f"The default does worst on `{hardest}`, where its poorest seed reaches "
     f"{by_dataset['the default, worst seed'][hardest]:.3f}. If a class is rarer than one row in a "
     "hundred, no 100 rows can hold their fair share of it, and a larger `background=` is worth its "
-    "calls.\n\n"
-    "The table compares reference values. The default's *fast* values are one more step away, and "
-    f"that step is what the intervals are about. On {fast.dataset.nunique() - 1} of those datasets, "
-    "with XGBoost, a forest and a network, their recorded mean cosine to their own reference is "
-    f"{fast.set_index('dataset').value['mean']:.3f}."
+    "calls."
 )
 
 # %% [markdown]
@@ -337,62 +377,62 @@ say(
 # that *raise* the risk. `similarity="top4"` ranks by size, and would list a point in the
 # applicant's favour. `"positive4"` scores 1 when the four largest positive values name the right
 # features, so we will ask for `min_similarity=1`.
-# We make up a lender with 14 columns.
+#
+# We make up a lender with 14 columns, and take the applicants whom it declines.
 
 # %%
 from xgboost import XGBClassifier
 
 rng = np.random.default_rng(0)
-people = pd.DataFrame(rng.normal(size=(4400, 14))).add_prefix("item")
+people = pd.DataFrame(rng.normal(size=(3200, 14))).add_prefix("item")
 risk = people @ np.linspace(1, 0.2, 14) + people.item0 * people.item1 - 2
 lender = XGBClassifier(n_estimators=50, max_depth=3)
 lender.fit(people[:2000], rng.logistic(size=2000) < risk[:2000])
-decision = np.where(lender.predict(people), "declined", "accepted")
+declined = people[2000:][lender.predict(people[2000:]) == 1]
 
 # %% [markdown]
-# The guarantee is an average over rows, and a rare group can fall short of it. With `groups`, it
-# holds within each. Here the group is the model's own decision.
+# The background is a sample of all the applicants. The declined ones would be a poor choice, since
+# they would be compared only with each other. Here are the reasons for the first letter.
 
 # %%
-reasons = ConformalExplainer(lender, similarity="positive4").fit(people[:600])
-reasons.calibrate(people[2000:3200], groups=decision[2000:3200])
-declined = people[3200:][decision[3200:] == "declined"]
-labels = ["declined"] * len(declined)
-letters = reasons.explain(declined, min_similarity=1, groups=labels)
+letters = cpshap.explain(
+    lender, declined, background=people[:100], similarity="positive4", min_similarity=1
+)
 print(letters.to_frame()[people.columns].iloc[0].nlargest(4).round(3))
 
-# %% tags=["remove-input"]
+# %% [markdown]
+# This model's trees can be read directly, which makes precise values quick. So `explain` makes no
+# audit, and samples each row until its errors are too small to change the set of reasons. To check the
+# letters, we compute the exact values from all 16,384 coalitions.
+
+# %%
+from cpshap.game import masking_game
 from cpshap.reference import exact_values
 from cpshap.similarity import same_reasons
 
-exact = exact_values(reasons.game_, declined)
-fast = reasons.explain(declined, groups=labels)
-wrong = {
-    name: np.mean(same_reasons(values, exact, 4) < 1)
-    for name, values in {
-        "fast": fast.values,
-        "delivered": letters.values,
-        "settled": reasons.reference(declined),
-    }.items()
-}
+game = masking_game(lender, people, background=people[:100])
+exact = exact_values(game, declined)
+is_wrong = same_reasons(letters.values, exact, k=4) < 1
+print(f"{is_wrong.sum()} of {len(declined)} letters have a wrong set of reasons")
+
+# %% tags=["remove-input"]
 by_size = np.take_along_axis(exact, np.argsort(-abs(exact))[:, :4], axis=1)
 say(
-    f"We checked the {len(declined)} declined applicants against every coalition. `top4` would give "
-    f"{(by_size < 0).any(axis=1).mean():.0%} of them a favourable item as a reason. The fast values "
-    f"have the wrong set for {wrong['fast']:.0%}, and the delivered ones for "
-    f"{wrong['delivered']:.1%}. The promise of 5% is an average, so one split can land a few points "
-    "to either side.\n\n"
-    "Above 12 columns the reference is itself a sample. Where the fourth and fifth reasons nearly "
-    f"tie it can be wrong too: unrefined, it names a wrong set for {wrong['settled']:.1%}. So "
-    f"`explain` refines the sample until its errors are too small to change the set. It recomputed {letters.recomputed.mean():.0%} "
-    f"of the rows, and {letters.exact.mean():.0%} of the rows needed exact values. With more columns, "
-    "those are out of reach, and a tie that cannot be settled is marked in `letters.unsettled`."
+    f"Ranking by size, with `top4`, would have given {(by_size < 0).any(axis=1).mean():.0%} of these "
+    "applicants a point in their favour as a reason.\n\n"
+    "Where the fourth and fifth reasons nearly tie, a sample cannot tell them apart. For that reason "
+    f"{letters.exact.mean():.0%} of the rows were given exact values. With more columns those are out "
+    "of reach, and a tie that cannot be settled is marked in `letters.unsettled`."
 )
+
+# %% [markdown]
+# A promise about a whole batch may still fail a small part of it, such as the applicants of one
+# region. Pass `groups=`, one label a row, and it holds within each group.
 
 # %% [markdown]
 # ## Saving and loading
 #
-# `save` writes one file, without pickle and without your model. The background is made of real
+# A `ConformalExplainer` is worth keeping. `save` writes one file, without pickle and without your model. The background is made of real
 # rows, which may be people's, so the file leaves your table out too: it holds no cell of it. You give
 # `load` the model and the rows of `fit` again, and it refuses either if it has changed.
 
@@ -402,7 +442,8 @@ from tempfile import TemporaryDirectory
 with TemporaryDirectory() as folder:
     explainer.save(f"{folder}/abalone.npz")
     loaded = ConformalExplainer.load(f"{folder}/abalone.npz", model, rows=fit_rows)
-print("same intervals:", np.array_equal(loaded.explain(X_test).lower, result.lower))
+again = loaded.explain(X_test, min_similarity=0.99)
+print("same values:", np.array_equal(again.values, delivered.values))
 
 # %% [markdown]
 # Keep those rows in a format that loses nothing, such as Parquet. If it is safe to store them,
@@ -411,7 +452,7 @@ print("same intervals:", np.array_equal(loaded.explain(X_test).lower, result.low
 #
 # ## Other kinds of model
 #
-# The three calls stay the same, with pandas, Polars, Arrow, NumPy or torch rows.
+# The calls stay the same, with pandas, Polars, Arrow, NumPy or torch rows.
 #
 # | Your model | What to pass | What is explained |
 # |---|---|---|
@@ -420,36 +461,36 @@ print("same intervals:", np.array_equal(loaded.explain(X_test).lower, result.low
 # | A regressor | The model | Its prediction |
 # | Anything else, such as a torch network | A function from rows to numbers | Its output |
 #
-# A function receives rows in the form that you gave to `fit`. Each of the three steps also gives the
-# model your untouched rows, and compares its outputs with the ones being explained. If they differ, say because
+# A function receives rows in the form in which you gave them. Every call also gives the model your
+# untouched rows, and compares its outputs with the ones being explained. If they differ, say because
 # a column's type has changed, you get an error that names the cause.
 #
-# Training pays only when you will
-# explain more rows than you fitted on: [Chapter 12](12_cost.py) compares the alternatives. To keep
-# an explainer that you already use, see [Chapter 21](21_open_parts.py).
+# To keep an explainer that you already use, see [Chapter 21](21_open_parts.py).
 #
 # ## What is promised
 #
-# :::{admonition} The guarantee
+# :::{admonition} The two guarantees
 # :class: important
-# If a new row is exchangeable with the calibration rows, then with probability at least
-# `confidence` its interval holds the similarity between its fast values and its reference values,
-# for this model and this background.
+# **`cpshap.explain`.** On average over the audit's draw, at most a share `1 - confidence` of the
+# batch has a similarity to the true values below `min_similarity`.
+#
+# **`ConformalExplainer`.** If a new row is exchangeable with the calibration rows, then with
+# probability at least `confidence` its interval holds that similarity.
 # :::
 #
-# That is the coverage theorem ({prf:ref}`thm-coverage`), and every part of it matters.
+# These are {prf:ref}`thm-audit` and {prf:ref}`thm-coverage`, and every part of them matters.
 #
 # - **Exchangeable.** New rows must come from the same source as the calibration rows, with nothing
-#   to set them apart. Drift breaks {term}`exchangeability`, and nothing warns you of it.
-# - **With probability.** It is an average over new rows and over calibration sets. It is no
-#   promise about one row, or about a group that you did not name.
+#   to set them apart. Drift breaks {term}`exchangeability`, and only `evaluate` will tell you. An audit
+#   needs no such assumption, but its promise ends with its batch.
+# - **A share, or a probability.** Both are averages over rows. Neither is a promise about one row, or
+#   about a group that you did not name.
 # - **Similarity.** It is about the explanation as a whole, not about any one feature's value. The
 #   cosine ignores scale; [Chapter 17](17_similarities.py) has other measures.
-# - **Reference values.** Beyond 12 features they are a sample. `explain` allows for its error, so
-#   that the guarantee is about the true values. That allowance is
-#   [checked, and not proved](16_enough_calls.py#when-the-reference-is-a-sample).
-# - **This model and this background.** Change either, and you must fit and calibrate again. The
-#   values describe the model, not causes in the world.
+# - **True values.** The values that we compare with are mostly a precise sample, and we allow for its
+#   error. That allowance is [checked, and not proved](16_enough_calls.py#when-the-reference-is-a-sample).
+# - **This model and this background.** Change either, and you must start again. The values describe
+#   the model, not causes in the world.
 #
 # ## Limits
 #
@@ -464,8 +505,8 @@ print("same intervals:", np.array_equal(loaded.explain(X_test).lower, result.low
 #
 # ## Summary
 #
-# - `fit`, `calibrate` and `explain` work on your own columns and types, through any pipeline.
-# - `evaluate` checks the intervals, and `min_similarity` turns them into a decision.
+# - `cpshap.explain` takes a batch in your own columns and types, through any pipeline, and audits it.
+# - For rows that come later, `fit` and `calibrate` a `ConformalExplainer`, and check it with `evaluate`.
 # - The background decides what the true values are. The promise is about those.
 #
 # ## Exercises
@@ -477,7 +518,7 @@ print("same intervals:", np.array_equal(loaded.explain(X_test).lower, result.low
 # :::
 
 # %% [markdown] tags=["solution"]
-# **Solution.** The explainer and the judge do better on rows that they were trained on, so the
+# **Solution.** The explainer does better on rows that it was trained on, so the
 # intervals would be too narrow. The explainer recognises the rows and refuses.
 
 # %% tags=["solution"]

@@ -265,7 +265,7 @@ def test_the_expected_total_is_shown_and_is_about_right(monkeypatch):
 
 
 def test_memory_grows_no_faster_than_the_result(monkeypatch):
-    monkeypatch.setattr("cpshap.game.imitation.CALLS_POWER", 0.3)
+    monkeypatch.setattr("cpshap.game.surrogate_training.CALLS_POWER", 0.3)
     monkeypatch.setattr("cpshap.memo.CAPACITY", 2**12)
     monkeypatch.setattr("cpshap.memo.LONGEST_RUN", 2**12)
     peaks = []

@@ -14,7 +14,7 @@ from cpshap.explainer.result import Result, result_of
 from cpshap.explainer.settings import check_seed
 from cpshap.explainer.untrained import game_without_fit
 from cpshap.forms import as_frame
-from cpshap.game.imitation import FEWEST_CALLS
+from cpshap.game.surrogate_training import FEWEST_CALLS
 from cpshap.game.witnesses import WITNESSES
 from cpshap.ledger import Ledger, OutOfCallsError
 from cpshap.progress import counting_calls, progress_bar

@@ -21,9 +21,9 @@ from cpshap.explainer.one_call.work import Plan, Request, Rule, Work
 from cpshap.explainer.with_surrogate import Steps, for_own_rows, least_doubt_for, within
 from cpshap.game.cells import cell_hashes
 from cpshap.game.codebook import Codebook
-from cpshap.game.imitation import MOST_CALLS, calls_to_train, train_surrogate
 from cpshap.game.rows import RowsGame
 from cpshap.game.surrogate import ImitatedGame
+from cpshap.game.surrogate_training import MOST_CALLS, calls_to_train, train_surrogate
 from cpshap.ledger import Ledger
 from cpshap.reference import ReferenceValues
 from cpshap.similarity import measure, to_angle

@@ -15,9 +15,9 @@ from cpshap.engine import Explanations, Limits
 from cpshap.explainer.groups import Members
 from cpshap.explainer.with_surrogate import Steps
 from cpshap.game.cells import cell_hashes
-from cpshap.game.imitation import Copies
 from cpshap.game.rows import RowsGame
 from cpshap.game.surrogate import Surrogate
+from cpshap.game.surrogate_training import Copies
 from cpshap.ledger import Ledger
 from cpshap.similarity import Similarity
 

@@ -17,8 +17,8 @@ from cpshap.explainer.settings import Settings
 from cpshap.explainer.training import approximators
 from cpshap.explainer.training.approximators import TrainedApproximator
 from cpshap.explainer.training.data import TrainingData
-from cpshap.game.imitation import calls_to_train, train_surrogate
 from cpshap.game.surrogate import Surrogate
+from cpshap.game.surrogate_training import calls_to_train, train_surrogate
 from cpshap.similarity import measure
 
 TRAIN = {
