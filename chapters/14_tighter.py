@@ -302,7 +302,7 @@ say(
 #
 # - `learned` predicts the angle and learns its own errors, with no extra model call.
 # - `probe` tests the explanation against a few contrasts. `best` also uses them to correct it, and
-#   is the default of `ConformalExplainer`.
+#   is the default of `ConformalExplainer` for trees that `cpshap` can read.
 # - Narrower intervals do not protect the worst rows. And on trees, TreeSHAP comes close for free.
 #
 # ## Exercises

@@ -347,8 +347,9 @@ print(f"{result.audited.sum()} rows audited, {below:.1%} below {tau}")
 # - **A small batch has no audit.** It would not repay its calls, so every row gets an audited row's
 #   values.
 #
-# The theorems assume that the audited rows' true values are known, and these are only samples. So we
-# check the whole function against every coalition. Each line of the next table is for one batch of 500
+# The theorems assume that the audited rows' true scores are known. Ours are cautious estimates from
+# samples, and which samples grow further depends on the draw. So we check
+# the whole function against every coalition. Each line of the next table is for one batch of 500
 # rows of Heloc, with 14 columns and 20 stand-ins, explained at a cosine of 0.99 with many seeds.
 #
 # - *Sorted* has the rows with the shortest values last.

@@ -17,11 +17,11 @@ from cpshap.conformal import check_confidence
 # leave twice the promised share of rows below the threshold.
 LOWEST_RANK = 2
 HIGHEST_RANK = 9
-RANK_A_ROOT_ROW = 1 / 8  # The rank grows with the root of the batch's size.
+RANK_OVER_ROOT_OF_ROWS = 1 / 8  # The rank grows with the root of the batch's size.
 # One of the failures that the confidence allows is kept for rows that `max_calls` cuts short.
 SPARE_RANKS = 1
 LARGEST_SHARE = 0.25  # An audit of more of the batch than this would hardly repay its calls.
-MOST_FOR_ASSURANCE = 10  # Times the rows that the promise on average needs.
+MOST_GROWTH_FOR_ASSURANCE = 10  # Times the rows that the promise on average needs.
 
 
 class AuditSize(NamedTuple):
@@ -29,8 +29,8 @@ class AuditSize(NamedTuple):
     rank: int
 
     @property
-    def confidence(self) -> float:
-        """The confidence at which calibration takes this rank of so many scores."""
+    def rule_confidence(self) -> float:
+        """The confidence at which calibration takes this rank. It is above the user's."""
         return 1 - self.rank / (self.n_rows + 1)
 
 
@@ -45,10 +45,12 @@ def audit_size(
     AuditSize(n_rows=118, rank=4)
     """
     may_fail = 1 - check_confidence(confidence)
-    wanted = int(np.clip(round(RANK_A_ROOT_ROW * n_batch**0.5), LOWEST_RANK, HIGHEST_RANK))
+    wanted = int(np.clip(round(RANK_OVER_ROOT_OF_ROWS * n_batch**0.5), LOWEST_RANK, HIGHEST_RANK))
     for rank in range(wanted, LOWEST_RANK - 1, -1):
         fewest = ceil((rank + SPARE_RANKS) / may_fail) - 1
-        most = floor(min(LARGEST_SHARE * n_batch, MOST_FOR_ASSURANCE * (fewest + 1), most_rows))
+        most = floor(
+            min(LARGEST_SHARE * n_batch, MOST_GROWTH_FOR_ASSURANCE * (fewest + 1), most_rows)
+        )
         sizes = np.arange(fewest, most + 1)
         if assurance is not None and len(sizes):
             sizes = sizes[chance_of_too_many(n_batch, sizes, rank, may_fail) <= 1 - assurance]

@@ -12,6 +12,7 @@ from math import inf
 from typing import Self
 
 from cpshap.memo import Memo
+from cpshap.progress import report_calls
 
 
 class OutOfCallsError(Exception):
@@ -45,6 +46,7 @@ class Ledger:
     def charge(self, n_rows: int) -> None:
         self.require(n_rows)
         self.calls += n_rows
+        report_calls(n_rows)
 
     @contextmanager
     def opened(self) -> Iterator[Self]:

@@ -1,5 +1,6 @@
 """The promise of `explain` over repeated audits, against brute force."""
 
+from dataclasses import replace
 from fractions import Fraction
 from itertools import combinations
 
@@ -10,8 +11,13 @@ from scipy.stats import binom, sem
 
 import cpshap
 from cpshap.audit import audit_size, chance_of_too_many
+from cpshap.engine import Engine
 from cpshap.explainer.one_call import job
+from cpshap.explainer.with_surrogate import for_training_rows
+from cpshap.game.building import Table
+from cpshap.game.codebook import Codebook
 from cpshap.game.rows import RowsGame
+from cpshap.game.surrogate import ImitatedGame
 from cpshap.similarity import cosine, measure
 from cpshap.stopping import StoppingRule
 
@@ -75,9 +81,29 @@ def test_a_surrogate_that_learns_from_the_audit_is_caught(monkeypatch):
     assert not is_kept(shares_below(BATCHES["sorted"]))
 
 
+def test_the_reference_shares_no_error_with_the_steps():
+    """Otherwise the two would agree better with each other than with the true values."""
+    game = Table.read(model, ROWS, background=BACKGROUND).game
+    codebook = Codebook.learn(game.rows, game.schema.background)
+    imitated = ImitatedGame(game, job.train_surrogate(game, codebook, 2000, seed=0), codebook)
+    true = true_values(ROWS[:50])
+    agreements = []
+    for seed in range(12):
+        engine = for_training_rows(Engine(game, seed=seed), imitated)
+        like_the_reference = replace(engine.sampler, seed=engine.approximator.seed)
+        steps, reference = (
+            sample.start(imitated, np.arange(50)).advance(np.arange(50)).values - true
+            for sample in (like_the_reference, engine.sampler)
+        )
+        agreements.append(cosine(steps.ravel(), reference.ravel()))
+    # Their errors would also agree if both leaned towards the surrogate.
+    assert abs(np.mean(agreements)) < 0.15
+
+
 def test_with_assurance_hardly_any_audit_breaks_it():
     shares = shares_below(BATCHES["sorted"], assurance=0.99)
     assert (shares <= 1 - CONFIDENCE).all()
+    assert shares.mean() < 0.7 * shares_below(BATCHES["sorted"]).mean()
 
 
 def test_each_group_has_the_promise_to_itself():
@@ -136,7 +162,7 @@ def test_assurance_holds_at_its_stated_rate_and_no_higher(assurance):
     n_kept = 0
     for _ in range(n_draws):
         audit, rest = np.split(rng.permutation(n_batch), [size.n_rows])
-        rule = StoppingRule.calibrate(doubts[audit], 0 * doubts[audit], size.confidence)
+        rule = StoppingRule.calibrate(doubts[audit], 0 * doubts[audit], size.rule_confidence)
         n_kept += rule.stops(doubts[rest, 0], 0.95).sum() <= 0.05 * n_batch
     fewest, most = binom.interval(0.999, n_draws, assurance)
     assert fewest <= n_kept <= most

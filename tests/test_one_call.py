@@ -15,7 +15,7 @@ from xgboost import XGBClassifier
 import cpshap
 from cpshap import ConformalExplainer
 from cpshap.explainer.evaluation import chance_of_so_many
-from cpshap.explainer.one_call import work
+from cpshap.explainer.one_call import resuming
 from cpshap.game import masking_game
 from cpshap.memo import Memo
 from cpshap.similarity import cosine
@@ -61,7 +61,7 @@ def explain(function=model, rows=X, **options):
 
 @pytest.fixture(autouse=True)
 def no_unfinished_jobs():
-    work._unfinished.clear()
+    resuming._unfinished.clear()
 
 
 @pytest.fixture(scope="module")
@@ -185,8 +185,32 @@ def test_cells_that_only_look_alike_are_not_taken_for_repeats():
 
     values = cpshap.shapley_values(reads_closely, rows, background=rows[:2], progress=False)
     np.testing.assert_allclose(values[:, 0], [-0.5, 0.5, -0.5, 0.5])
-    game = masking_game(reads_closely, rows, background=rows[:1])
-    assert game.output(rows).tolist() == [0, 11, 20, 31]
+    np.testing.assert_allclose(values[:, 1], [-5, 5, 15, 25])
+    keys = rows[["key"]].assign(other=1.0)
+    found = explain(lambda some: some.key % 8, keys, background=keys[:1])
+    assert found.values[:, 0].tolist() == [0, 1, 2, 3]
+
+
+def test_long_vectors_inside_cells_are_told_apart():
+    cells = [{"vector": np.eye(2000)[place]} for place in (900, 901)]
+    rows = pd.DataFrame({"cell": cells, "other": 0.0})
+    game = masking_game(
+        lambda some: [cell["vector"].argmax() for cell in some.cell], rows, background=rows[:1]
+    )
+    assert game.output(rows).tolist() == [900, 901]
+
+
+def test_a_column_of_gaps_takes_the_backgrounds_type():
+    rows = mixed_table(6)[0]
+    blank = rows[:1].assign(city=np.nan).iloc[:, ::-1]
+    result = explain(mixed_model, blank, background=rows[1:], min_similarity=1)
+    true = over_background(mixed_model, rows[:1].assign(city=rows.city[:1].mask([True])), rows[1:])
+    np.testing.assert_allclose(result.values, true[:, ::-1], atol=1e-6)
+
+
+def test_tiny_outputs():
+    result = explain(lambda cells: 1e-50 * (1 + model(cells)))
+    assert cosine(result.values, TRUE).mean() > 0.95
 
 
 @pytest.mark.parametrize("function", [lambda x: np.ones(len(x)), lambda x: 1.0 * (x[:, 0] > 0)])
@@ -217,6 +241,7 @@ def test_max_calls_is_never_exceeded_and_the_warning_comes_early(max_calls, n_ro
     assert 0.6 * max_calls < result.total_calls == counter.calls <= max_calls
     [(calls, message)] = warned_at
     assert f"`max_calls={max_calls}`" in message and calls < 0.85 * max_calls
+    assert "`max_calls` could not vouch" in result.promise
     assert result.unsettled.any() and (result.lower[result.unsettled] < 0.9995).all()
     similarity = cosine(result.values, TRUE[:n_rows])
     assert np.mean(similarity < result.lower) <= 0.05 and similarity.mean() > 0.7
@@ -243,6 +268,47 @@ def test_a_repeated_call_goes_on_from_a_failure(counted, error, share):
     np.testing.assert_allclose(result.values, whole.values, atol=1e-12)
     checks_and_one_batch = 2 * len(X) + 8 * 128 + 100 + 500
     assert result.total_calls == counter.calls <= whole.total_calls + checks_and_one_batch
+
+
+@pytest.mark.filterwarnings("ignore:`max_calls")
+@pytest.mark.parametrize("fails_at", [1200, 2500, 20_000, 39_000])
+def test_max_calls_holds_over_all_the_attempts(fails_at):
+    counter = Counter(fails_at=fails_at)
+    options = {"min_similarity": 0.999, "max_calls": 40_000, "batch_size": 300}
+    with pytest.raises(TimeoutError):
+        explain(counter, **options)
+    if fails_at == 39_000:  # Too few calls are left to check the model again.
+        with pytest.raises(ValueError, match="for earlier attempts, does not pay"):
+            explain(counter, **options)
+        assert counter.calls <= 40_000
+        options["max_calls"] = 43_000
+    assert explain(counter, **options).total_calls == counter.calls <= options["max_calls"]
+
+
+@pytest.mark.filterwarnings("ignore:`max_calls")
+def test_a_job_is_planned_anew_when_its_cap_is_lifted():
+    with pytest.raises(TimeoutError):
+        explain(Counter(fails_at=4000), max_calls=6000)
+    assert explain().audited.sum() == 59
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.parametrize(("n_features", "options"), [(4, {}), (8, {"baseline": 0.0})])
+def test_a_narrow_game_is_priced_at_its_exact_values(n_features, options):
+    def narrow(cells):
+        return np.tanh(cells.sum(axis=1))
+
+    options = {"background": None if options else BACKGROUND[:, :n_features]} | options
+    free = explain(narrow, X[:, :n_features], **options)
+    capped = explain(narrow, X[:, :n_features], max_calls=2 * free.total_calls, **options)
+    assert capped.audited.any() and not capped.unsettled.any()
+
+
+def test_a_passing_error_starts_no_search_for_a_cell_to_blame():
+    counter = Counter(fails_at=5000, error=RuntimeError)
+    with pytest.raises(RuntimeError, match="the model's own message"):
+        explain(counter, batch_size=500)
+    assert counter.calls <= 5000 + 2 * 500 + 1
 
 
 def test_another_model_does_not_get_the_failed_ones_work():
@@ -363,6 +429,17 @@ class TestRowsThatArriveOneByOne:
         true = np.mean([by_definition(model, rows, b) for b in BACKGROUND], axis=0)
         is_below = cosine(explainer.explain(rows, 0.95, groups).values, true) < 0.95
         assert report.at["all rows", "share_below"] == pytest.approx(is_below.mean(), abs=0.05)
+
+    def test_text_in_a_column_of_numbers_is_left_to_the_model(self):
+        rows = TABLE.iloc[:, :3].astype({"f0": object})
+
+        def lenient(some):
+            return pd.to_numeric(some.f0, errors="coerce").fillna(3) + some.f1 * some.f2
+
+        explainer = ConformalExplainer(lenient, background=rows[400:405]).fit(rows[:100])
+        new = rows[300:303].assign(f0=pd.Series(["n/a"] * 3, rows.index[300:303], object))
+        result = explainer.calibrate(rows[100:130]).explain(new, min_similarity=1)
+        np.testing.assert_allclose(result.values, over_background(lenient, new, rows[400:405]))
 
     def test_adaptive_tells_rows_apart_over_a_background(self):
         explainer = ConformalExplainer(model, method="adaptive", background=BACKGROUND)

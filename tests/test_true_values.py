@@ -185,6 +185,6 @@ def test_a_tie_that_the_cap_cannot_settle_is_said():
     assert true[0, 0] == pytest.approx(true[0, 1])
     result = explainer.explain(new, min_similarity=1)
     assert result.unsettled.tolist() == [True, False] and result.lower.tolist() == [0, 1]
-    assert "leaves out 1 of them, marked in `unsettled`" in " ".join(repr(result).split())
+    assert "in 1 of the rows. They are marked `unsettled`" in " ".join(repr(result).split())
     titles = [result.plot(row).axes[1].get_title() for row in (0, 1)]
     assert [title.startswith("Unsettled") for title in titles] == [True, False]

@@ -30,8 +30,8 @@ EVEN_SHARE = 0.5  # Of the orders go to all stand-ins alike, in case the guess i
 GOLDEN_STEP = (5**0.5 - 1) / 2  # Its multiples, less their whole part, spread evenly over 0 to 1.
 # The surrogate's own values are a sample too. It grows until its error is this share of the
 # difference's, but it may take only so many orders for each of the difference's.
-OWN_ERROR_SHARE = 0.5
-OWN_ORDERS_AN_ORDER = 50
+SURROGATES_ERROR_SHARE = 0.5
+SURROGATES_ORDERS_AN_ORDER = 50
 FEWEST_ORDERS_OF_A_REFERENCE = 16  # Fewer would often show a spread that is small by chance.
 
 
@@ -89,7 +89,7 @@ class DifferenceSession(Session):
         self.sizes = settings.sizes(game)
         super().__init__(game, items, len(self.sizes))
         self.imitation = _imitation_of(self.batch)
-        self.own = SurrogateValues(self.imitation, settings.seed)
+        self.surrogate_values = SurrogateValues(self.imitation, settings.seed)
         self.players = self.batch.players(self.batch.everyone)
         self.sums = np.zeros((len(items), game.n_features))
         self.sums_of_squares = np.zeros_like(self.sums)
@@ -103,13 +103,13 @@ class DifferenceSession(Session):
         """The values of items that have had so many orders. With none, this is step zero."""
         weight = n_orders + self.settings.shrinkage
         variance = self._variance_of_one_order(which, n_orders) / weight
-        own = self.own.refined(
+        of_surrogate = self.surrogate_values.refined(
             which,
-            allowed_error=OWN_ERROR_SHARE * np.sqrt(variance.sum(axis=1)),
-            most_orders=OWN_ORDERS_AN_ORDER * weight,
+            allowed_error=SURROGATES_ERROR_SHARE * np.sqrt(variance.sum(axis=1)),
+            most_orders=SURROGATES_ORDERS_AN_ORDER * weight,
         )
-        values = (own.values + self.sums[which] / weight) * self.players[which]
-        variance = (variance + own.errors**2) * self.players[which]
+        values = (of_surrogate.values + self.sums[which] / weight) * self.players[which]
+        variance = (variance + of_surrogate.errors**2) * self.players[which]
         # The values must sum to the output less the base value. The least certain make it up.
         shortfall = self.batch.output(which) - self.batch.base(which) - values.sum(axis=1)
         is_certain = ~variance.any(axis=1, keepdims=True)
@@ -119,7 +119,10 @@ class DifferenceSession(Session):
         return Step(values, np.sqrt(variance))
 
     def _add_orders(self, which: np.ndarray, orders: range) -> None:
-        """Every item gets the same orders and tickets, whichever items are beside it."""
+        """Every item gets the same orders, whichever items are beside it.
+
+        Each order has a *ticket*: a number from 0 to 1 that picks its stand-in.
+        """
         d = self.batch.n_features
         first_ticket = np.random.default_rng([self.settings.seed, RANDOM_STREAM]).random()
         rng = np.random.default_rng([self.settings.seed, RANDOM_STREAM, orders.stop])

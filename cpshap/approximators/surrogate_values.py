@@ -41,7 +41,7 @@ class SurrogateValues:
         self.n_passes = np.zeros(n_items, int)
 
     def refined(self, which: np.ndarray, allowed_error: np.ndarray, most_orders: float) -> Step:
-        """Add to each item's passes until the length of its errors is allowed, or time is up."""
+        """Add to each item's passes until its errors' length is allowed, up to `most_orders`."""
         self._grow(which[self.n_passes[which] == 0])
         while True:
             n_passes = self.n_passes[which, None]

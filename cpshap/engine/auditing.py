@@ -52,8 +52,10 @@ def audit(
         reference.values[deciding[is_better], :width] = finer.values[is_better]
         reference.errors[deciding[is_better], :width] = finer.errors[is_better]
         notes = _compared(engine, steps, reference)
-    limits = Limits.of(notes.evidence(), size.confidence, wants_steps=True, trusts_reference=False)
-    return replace(limits, least_doubt=least_doubt)
+    limits = Limits.of(
+        notes.evidence(), size.rule_confidence, wants_steps=True, trusts_reference=False
+    )
+    return replace(limits, measure=engine.measure.name, least_doubt=least_doubt)
 
 
 # The items' positions, their values after one step, and their calls so far.

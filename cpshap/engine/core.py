@@ -20,7 +20,7 @@ from cpshap.engine.truth import TruthSource, needs_exact_values
 from cpshap.engine.walk import RatedValues, StepZero, never, walk
 from cpshap.ledger import OutOfCallsError
 from cpshap.reference import Precision, ReferenceValues
-from cpshap.similarity import Measure, Similarity, measure
+from cpshap.similarity import Measure, Similarity, from_angle, measure
 
 ITEMS_A_BATCH = 2048
 # Step zero was trained on the reference of the engine's seed, and has learned some of its errors.
@@ -136,7 +136,9 @@ class Engine:
                 [(rated, _)] = self.walk(batch, stops=never, most_steps=1)
                 part.values[unpaid] = rated.values[unpaid]
                 part.unsettled[unpaid] = True
-                part.similarity[unpaid] = rated.forecast.similarity[unpaid]
+                part.similarity[unpaid] = from_angle(rated.doubt[unpaid]).clip(
+                    min=self.measure.lowest
+                )
                 part.lower[unpaid] = self.measure.lowest
             found.put(positions, _with_ends_and_calls(part, batch))
         return found
@@ -224,34 +226,43 @@ class Engine:
         if is_pending.any():
             pending = np.flatnonzero(is_pending)
             found.put(pending, self._truth.recompute(batch, pending, threshold))
-            is_unpaid = is_pending & ~found.recomputed
-            if is_unpaid.any():
-                assert threshold is not None  # Only `cpshap.explain` limits the calls.
-                self._fall_back(found, is_unpaid, taken, limits, threshold)
+        if threshold is not None:
+            is_short = found.unsettled | (is_pending & ~found.recomputed)
+            if is_short.any():
+                self._fall_back(found, is_short, taken, limits, threshold)
         return _with_ends_and_calls(found, batch)
 
     def _fall_back(
         self,
         found: Explanations,
-        is_unpaid: np.ndarray,
+        is_short: np.ndarray,
         taken: list[RatedValues],
         limits: Limits,
         threshold: float,
     ) -> None:
-        """The items whose calls ran out keep the latest step that they took."""
+        """An item whose calls ran out keeps its latest step, unless its reference got further."""
+        reference_errors = np.linalg.norm(found.standard_errors, axis=1)
+        has_no_reference = ~found.recomputed
         for rated in taken:
-            keeps = is_unpaid[rated.which]
-            found.values[rated.which[keeps]] = rated.values[keeps]
-            quality = limits.if_cut_short(rated, threshold, self.measure.lowest)
-            found.put_quality(rated.which[keeps], quality.take(keeps))
-        found.unsettled[is_unpaid] = True
+            is_better = has_no_reference[rated.which]
+            if rated.errors is not None:
+                is_better |= np.linalg.norm(rated.errors, axis=1) < reference_errors[rated.which]
+            keeps = is_short[rated.which] & is_better
+            if keeps.any():
+                items = rated.which[keeps]
+                quality = limits.if_cut_short(rated, threshold, self.measure.lowest)
+                found.values[items] = rated.values[keeps]
+                found.put_quality(items, quality.take(keeps))
+                found.standard_errors[items] = 0
+                found.recomputed[items] = False
+        found.unsettled[is_short] = True
 
     def _steps_can_reach(self, threshold: float, limits: Limits) -> bool:
         if limits.has_older_intervals:
             return True
-        return not needs_exact_values(self.measure, threshold) and limits.stops_mostly_good(
-            threshold
-        )
+        if needs_exact_values(self.measure, threshold):
+            return False
+        return limits.stops_mostly_good(threshold)
 
     @cached_property
     def _truth(self) -> TruthSource:

@@ -32,6 +32,10 @@ class Trace:
         level = check_confidence(confidence)
         return len(self.doubts) >= level / (1 - level)
 
+    def predicted(self, rated: RatedValues) -> np.ndarray:
+        """A forecast angle is too kind to a measure that moves in jumps, so the trace checks it."""
+        return np.minimum(rated.forecast.similarity, self.mean_similarity(rated.doubt))
+
     def mean_similarity(self, doubt: np.ndarray) -> np.ndarray:
         """The mean similarity that these items had at such a doubt."""
         doubts, means = self._similarity_by_doubt
@@ -151,9 +155,7 @@ class Limits:
                 trace.doubts, trace.similarities, threshold, self.confidence
             )
             lower = np.maximum(lower, stretched_similarity(rated.doubt, stretch))
-        # A forecast angle is too kind to a measure that moves in jumps, so the trace checks it.
-        predicted = np.minimum(rated.forecast.similarity, trace.mean_similarity(rated.doubt))
-        return one_sided(predicted.clip(min=least), lower)
+        return one_sided(trace.predicted(rated).clip(min=least), lower)
 
     def if_cut_short(self, rated: RatedValues, threshold: float, least: float) -> Quality:
         """What can be said of items that may not stop here, but have no calls left to go on.
@@ -163,10 +165,9 @@ class Limits:
         """
         assert self.evidence is not None and self.evidence.trace is not None
         trace = self.evidence.trace
-        stretch = np.max(to_angle(trace.similarities) / trace.doubts)
-        lower = stretched_similarity(rated.doubt, stretch).clip(least, threshold - SLACK)
-        predicted = np.minimum(rated.forecast.similarity, trace.mean_similarity(rated.doubt))
-        return one_sided(predicted.clip(min=least), lower)
+        worst_stretch = np.max(to_angle(trace.similarities) / trace.doubts)
+        lower = stretched_similarity(rated.doubt, worst_stretch).clip(least, threshold - SLACK)
+        return one_sided(trace.predicted(rated).clip(min=least), lower)
 
     def mean_calls(self, threshold: float, reference_calls: np.ndarray) -> float:
         """What the traced items would cost as new items, given what their reference costs."""

@@ -27,9 +27,8 @@ class TruthSource:
     n_coalitions: int | None
     precision: Precision
     is_trusted: bool  # If so, a sample counts as the truth: it has no errors, and is not refined.
-    sampler: Approximator | None = (
-        None  # Its steps replace the plain sample, unless that is trusted.
-    )
+    # Its steps replace the plain sample, unless that is trusted.
+    sampler: Approximator | None = None
 
     def reference(
         self, batch: Batch, which: np.ndarray, threshold: float | None, progress: bool = False

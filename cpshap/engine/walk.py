@@ -40,6 +40,7 @@ class RatedValues:
     forecast: Forecast
     doubt: np.ndarray
     needs_reference: np.ndarray  # These items leave the loop, whatever the limits say.
+    errors: np.ndarray | None = None  # A sample's standard errors.
 
     @property
     def has_forecast(self) -> np.ndarray:
@@ -114,9 +115,10 @@ def _from_session(session: Session, step: int, which: np.ndarray, measure: Measu
         step=step,
         which=which,
         values=values,
-        forecast=forecast_from(doubt),
+        forecast=_forecast_from(doubt),
         doubt=doubt,
         needs_reference=np.zeros(len(which), bool),
+        errors=errors,
     )
 
 
@@ -127,13 +129,13 @@ def _without_values(batch: Batch) -> RatedValues:
         step=0,
         which=batch.everyone,
         values=np.zeros((n_items, batch.n_features)),
-        forecast=forecast_from(np.full(n_items, SMALLEST_DOUBT)),  # A similarity of 1.
+        forecast=_forecast_from(np.full(n_items, SMALLEST_DOUBT)),  # A similarity of 1.
         doubt=np.full(n_items, np.inf),
         needs_reference=np.ones(n_items, bool),
     )
 
 
-def forecast_from(doubt: np.ndarray) -> Forecast:
+def _forecast_from(doubt: np.ndarray) -> Forecast:
     """The forecast that a sample's doubt amounts to."""
     angle = (doubt / DOUBT_OVER_ANGLE).clip(max=np.pi)
     return Forecast(centre=angle, difficulty=angle, angular=True)

@@ -453,12 +453,10 @@ class ConformalExplainer:
         engine = fitted.engine(rows.game)
         confidence = self._checked_confidence()
         least_doubt = 0.0
-        if isinstance(
-            fitted.sample, DifferenceSample
-        ):  # Its steps would go on far beyond any need.
-            least_doubt = least_doubt_for(
-                USUAL_COSINE if rows.threshold is None else rows.threshold
-            )
+        # The steps of this sample would otherwise go on far beyond any need.
+        if isinstance(fitted.sample, DifferenceSample):
+            threshold = USUAL_COSINE if rows.threshold is None else rows.threshold
+            least_doubt = least_doubt_for(threshold)
         self._limits = {
             label: engine.calibrate(
                 members,

@@ -12,20 +12,34 @@ class Promise:
     is_about_reference: bool = False  # And not about the true values.
     n_audited: int | None = None  # None for a calibrated explainer, which makes no audit.
     assurance: float | None = None
+    ran_out_of_calls: bool = False
 
     @property
     def compared_with(self) -> str:
         return "the reference" if self.is_about_reference else "the true values"
 
-    def __str__(self) -> str:
+    def in_words(self, n_rows: int, n_unsettled: int) -> str:
+        if not n_unsettled:
+            return self._for_settled_rows()
+        cap = "`max_calls`" if self.ran_out_of_calls else "The most calls allowed"
+        shortfall = (
+            f"{cap} could not vouch for a {self.measure} similarity of {self.min_similarity:g} in "
+            f"{n_unsettled:,} of the rows. They are marked `unsettled`, and only their `lower` is "
+            "claimed."
+        )
+        if n_unsettled == n_rows:
+            return shortfall
+        return f"{shortfall} The rest of this promise leaves them out. {self._for_settled_rows()}"
+
+    def _for_settled_rows(self) -> str:
         similarity = f"{self.measure} similarity to {self.compared_with}"
-        where = " in each group" if self.is_by_group else ""
+        by_group = " That holds for each group by itself." if self.is_by_group else ""
         if self.min_similarity is None:
-            return f"The {100 * self.confidence:g}% intervals are for their {similarity}{where}."
+            return f"The {100 * self.confidence:g}% intervals are for their {similarity}.{by_group}"
         may_fail = f"{100 * (1 - self.confidence):.6g}%"
-        below = f"have a {similarity} below {self.min_similarity:g}"
+        below = f"have a {similarity} below {self.min_similarity:g}.{by_group}"
         if self.n_audited is None:
-            return f"On average, at most {may_fail} of such rows{where} {below}."
+            return f"On average, at most {may_fail} of such rows {below}"
         if self.n_audited == 0:
             return (
                 f"There was no audit: each row was sampled until its errors allowed a {similarity} "
@@ -36,5 +50,5 @@ class Promise:
             how_surely = f"With a probability of at least {100 * self.assurance:g}%"
         return (
             f"{self.n_audited:,} rows were audited. {how_surely}, at most {may_fail} of these "
-            f"rows{where} {below}."
+            f"rows {below}"
         )

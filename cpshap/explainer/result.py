@@ -48,9 +48,10 @@ class Result:
         confidence: The intervals' confidence.
         measure: The name of the similarity.
         min_similarity: The similarity that was asked for, if any.
-        calls: The masked copies that each row needed. The model is not sent those that repeat.
+        calls: The masked copies that each row's values took. The model is not sent those that
+            repeat, and the audit takes more.
         total_calls: All the rows that the model was sent, for these rows and for any set-up and
-            checks. Compiled trees need only the checks.
+            checks, and in any batch that failed. Compiled trees need only the checks.
         audited: True for the rows that `cpshap.explain` drew for its audit.
         method: The method that made the values.
         promise: What was promised about them, in words.
@@ -185,16 +186,7 @@ class Result:
             f"{self.method!r} and {self.total_calls:,} model calls. They explain {self.subject}."
             + ("" if np.ndim(self.base_value) else f" Base value {self.base_value:.4g}.")
             + f" {self.promise}"
-            + self._about_unsettled_rows()
             + (f" The first {PREVIEW_ROWS}:" if len(self) > PREVIEW_ROWS else "")
-        )
-
-    def _about_unsettled_rows(self) -> str:
-        if not self.unsettled.any():
-            return ""
-        return (
-            f" That leaves out {self.unsettled.sum():,} of them, marked in `unsettled`, for which "
-            "the most calls allowed could not vouch: see their `lower`."
         )
 
 
@@ -232,7 +224,7 @@ def result_of(
         total_calls=total_calls,
         audited=audited,
         method=method,
-        promise=str(promise),
+        promise=promise.in_words(len(found.values), n_unsettled=found.unsettled.sum()),
         target_class=classes[game.chosen],
         subject=f"{explained}, against {against}",
         compared_with=promise.compared_with,

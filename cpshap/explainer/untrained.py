@@ -33,9 +33,14 @@ def shapley_values(
     with counting_calls(progress), Ledger(model).opened():
         game = game_without_fit(model, X, background, baseline, target_class, log_odds)
         values = Reference(game, random_state, reference_coalitions)(game.everyone)
-    if is_one_row(X) and game.schema.is_frame and has_names(kind_of(X)):
-        return values[:, game.rows.columns.get_indexer(as_frame(X).columns)]  # In the row's order.
-    return values
+    return values[:, in_order_of(X, game)]
+
+
+def in_order_of(X: object, game: RowsGame) -> np.ndarray:
+    """The positions of the columns of `X` in the game, which may have the background's order."""
+    if game.schema.is_frame and has_names(kind_of(X)):
+        return game.rows.columns.get_indexer(as_frame(X).columns)
+    return np.arange(game.n_features)
 
 
 def game_without_fit(
@@ -55,8 +60,11 @@ def game_without_fit(
     if isinstance(baseline, str) and baseline == "mean":
         if len(as_frame(X)) < FEWEST_ROWS_FOR_A_MEAN:
             raise ValueError("These are too few rows to take a mean of: pass `background=`.")
-    # A lone row, such as a Series, has lost its table's form and dtypes. The background has them.
-    uses_backgrounds_form = is_one_row(X) and background is not None
+    # A lone row, such as a Series, has lost its table's form and dtypes, and a column of gaps
+    # has lost its own. The background has them.
+    uses_backgrounds_form = background is not None and (
+        is_one_row(X) or (kind_of(X) == kind_of(background) and as_frame(X).isna().all().any())
+    )
     table = Table.read(
         model,
         background if uses_backgrounds_form else X,

@@ -9,9 +9,10 @@ from cpshap.approximators.difference import DifferenceSample, calls_an_order
 from cpshap.approximators.growing import GrowingSample
 from cpshap.batch import Batch
 from cpshap.coalitions import Game
+from cpshap.conformal import Forecast
 from cpshap.engine import Engine
 from cpshap.engine.core import FRESH_SEED_OFFSET
-from cpshap.engine.walk import FastValues, forecast_from
+from cpshap.engine.walk import FastValues
 from cpshap.game.surrogate import ImitatedGame
 from cpshap.similarity import Measure, to_angle
 from cpshap.stopping import sample_doubt
@@ -19,6 +20,7 @@ from cpshap.stopping import sample_doubt
 # Steps end at this share of the angle that the threshold allows. Hardly any limit is lower.
 LEAST_DOUBT_OVER_ANGLE = 0.35
 LEAST_DOUBT_FOR_A_RANKING = 0.003  # A ranking can be asked to be exactly right: an angle of zero.
+ANGLE_OVER_DOUBT = 0.9  # The surrogate's errors are a fair guess, and not a cautious one.
 SHARES_KEPT_IN_THE_CHECK = np.linspace(0, 1, 4)
 
 Steps = DifferenceSample | GrowingSample
@@ -29,21 +31,21 @@ def steps_for(game: Game, seed: int) -> Steps:
     return GrowingSample(seed=seed) if game.n_stand_ins == 1 else DifferenceSample(seed=seed)
 
 
-def within(steps: Steps, game: Game, calls: float) -> Steps:
-    """Only the steps that so many calls an item pay for."""
+def affordable_steps(steps: Steps, game: Game, calls: float) -> Steps:
+    """Only the steps that so many calls an item pay for, or two pairs for each feature."""
     if isinstance(steps, GrowingSample):
         return replace(steps, last_pairs=int(min(steps.last_pairs, calls / 2)))
     most_orders = calls / calls_an_order(game.n_features)
     return replace(steps, last_orders=int(min(steps.last_orders, most_orders)))
 
 
-def for_own_rows(plain: Engine, game: ImitatedGame) -> Engine:
+def for_training_rows(plain: Engine, game: ImitatedGame) -> Engine:
     """The engine for the very rows that the surrogate was trained on."""
     steps = steps_for(game, plain.seed)
     engine = replace(plain, game=game, approximator=steps, sampler=_sampler(game, plain.seed))
     if isinstance(steps, GrowingSample):
         return replace(engine, step_zero=partial(_step_zero, plain.measure, plain.seed))
-    # As the sample's own first step, step zero leaves its work to the later ones.
+    # A first step of no orders is step zero, and the later steps then reuse its passes.
     return replace(engine, approximator=replace(steps, first_orders=0))
 
 
@@ -70,7 +72,9 @@ def _step_zero(measure: Measure, seed: int, batch: Batch) -> FastValues:
     session = DifferenceSample(seed).start(batch, batch.everyone)
     values, errors = session.estimate(batch.everyone, n_orders=0)
     no_one = np.zeros(len(values), bool)
-    forecast = forecast_from(sample_doubt(values, errors, measure))
+    doubt = sample_doubt(values, errors, measure).clip(max=np.pi)
+    # `forecast_doubt` adds the two up again.
+    forecast = Forecast(ANGLE_OVER_DOUBT * doubt, (1 - ANGLE_OVER_DOUBT) * doubt, angular=True)
     return FastValues(values, forecast, is_unfamiliar=no_one, needs_reference=no_one)
 
 

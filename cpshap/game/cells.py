@@ -76,6 +76,11 @@ def cell_hashes(rows: pd.DataFrame) -> np.ndarray:
     return pd.util.hash_array((hashes + positions).ravel()).reshape(rows.shape)
 
 
+def row_keys(rows: pd.DataFrame) -> np.ndarray:
+    """A number for each row, which only equal rows share. It is valid in this process alone."""
+    return cell_hashes(rows).sum(axis=1)
+
+
 def _is_plain_number(dtype: np.dtype | ExtensionDtype) -> bool:
     return isinstance(dtype, np.dtype) and dtype.kind in "biuf" and dtype.itemsize <= 8
 
@@ -88,8 +93,15 @@ def _column_hashes(column: pd.Series) -> np.ndarray:
 
 def _spelled(cell: object) -> str:
     """Text that differs for 1, 1.0 and "1". An object of the user's own equals only itself."""
-    is_data = types.is_scalar(cell) or isinstance(cell, list | tuple | dict | np.ndarray)
-    return f"{type(cell).__name__} {_plain(cell)!r}" if is_data else f"object {id(cell)}"
+    if isinstance(cell, dict):
+        content = _spelled(list(cell.items()))
+    elif isinstance(cell, np.ndarray) and cell.dtype != object:
+        content = f"{cell.dtype} {cell.shape} {cell.tobytes().hex()}"
+    elif isinstance(cell, list | tuple | np.ndarray):
+        content = str([_spelled(element) for element in cell])
+    else:
+        content = repr(cell) if types.is_scalar(cell) else str(id(cell))
+    return f"{type(cell).__name__} {content}"
 
 
 def row_hashes(rows: pd.DataFrame) -> np.ndarray:

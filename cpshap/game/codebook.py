@@ -1,6 +1,8 @@
 """Cells of any kind as numbers that trees can split on. The model never sees these."""
 
 from dataclasses import dataclass
+from datetime import date
+from numbers import Number
 from typing import Self
 
 import numpy as np
@@ -26,17 +28,17 @@ class Codebook:
         is_ordered = []
         for name, column in rows.items():
             has_order = all(_has_order(cells) for cells in (column, background[name]))
-            both = [_plain(cells, has_order) for cells in (column, background[name])]
+            both = [_sortable(cells, has_order) for cells in (column, background[name])]
             known.append(both[0].append(both[1]).dropna().unique().sort_values())
             is_ordered.append(has_order)
         return cls(known, is_ordered)
 
     def __call__(self, rows: pd.DataFrame) -> np.ndarray:
-        """The codes, with NaN for a gap or an unknown category."""
+        """The codes, with NaN for a gap, an unknown category, or text among numbers."""
         codes = np.empty(rows.shape)
         for position, (_, column) in enumerate(rows.items()):
             known = self.known[position]
-            cells = _plain(column, self.is_ordered[position])
+            cells = _sortable(column, self.is_ordered[position])
             if self.is_ordered[position]:
                 found = np.searchsorted(known.to_numpy(), cells.to_numpy())
             else:
@@ -49,7 +51,10 @@ def _has_order(column: pd.Series) -> bool:
     return holds_numbers(column) or holds_times(column)
 
 
-def _plain(column: pd.Series, has_order: bool) -> pd.Index:
+def _sortable(column: pd.Series, has_order: bool) -> pd.Index:
     if not has_order:
         return pd.Index(comparable(column).astype(object).map(str, na_action="ignore"), object)
+    if column.dtype == object:
+        is_quantity = [isinstance(cell, Number | date) for cell in column]
+        column = column.where(is_quantity, None)
     return pd.Index(as_seconds(column) if holds_times(column) else as_floats(column))

@@ -91,14 +91,14 @@ class TableGame(Game):
         return self.predict.tolerance(outputs)
 
     def masked_outputs(
-        self, rows: pd.DataFrame, kept: np.ndarray, chosen: np.ndarray | None = None
+        self, rows: pd.DataFrame, kept: np.ndarray, drawn: np.ndarray | None = None
     ) -> np.ndarray:
         """The model's outputs, shaped (rows, stand-ins, coalitions).
 
         `kept` is (rows, stand-ins, coalitions, features). Its first two axes may have length 1.
-        `chosen` may name each row's own stand-ins, in place of all of them.
+        `drawn` may name each row's own stand-ins, in place of all of them.
         """
-        n_stand_ins = self.n_stand_ins if chosen is None else chosen.shape[1]
+        n_stand_ins = self.n_stand_ins if drawn is None else drawn.shape[1]
         outputs = np.empty((len(rows), n_stand_ins, kept.shape[2]))
         kept = np.broadcast_to(kept, (*outputs.shape, self.n_features))
         flat = outputs.reshape(-1)
@@ -109,7 +109,7 @@ class TableGame(Game):
             flat[part] = self.copy_outputs(
                 rows.iloc[row[0] : row[-1] + 1],
                 row=row - row[0],
-                stand_in=place if chosen is None else chosen[row, place],
+                stand_in=place if drawn is None else drawn[row, place],
                 kept=kept[row, place, coalition],
             )
         return outputs
@@ -136,7 +136,6 @@ class TableGame(Game):
             new = a_copy_of[due]
             outputs[due] = self.predict(self._masked(rows, row[new], stand_in[new], kept[new]))
             ledger.memo.add(keys[due], outputs[due])
-            report_calls(len(due))
         return outputs[places]
 
     @cached_property
@@ -194,9 +193,9 @@ class TreeGame(TableGame):
         return max(super().tolerance(outputs), COMPILED_ROUNDING * is_probability)
 
     def masked_outputs(
-        self, rows: pd.DataFrame, kept: np.ndarray, chosen: np.ndarray | None = None
+        self, rows: pd.DataFrame, kept: np.ndarray, drawn: np.ndarray | None = None
     ) -> np.ndarray:
-        outputs = self.forest.outputs(self._cells(rows), self.stand_ins, kept, chosen)
+        outputs = self.forest.outputs(self._cells(rows), self.stand_ins, kept, drawn)
         report_calls(outputs.size)
         return outputs
 

@@ -161,15 +161,19 @@ class Caller:
                 # Drop the new categories that only other cells have: the model may refuse those.
                 cells = self.schema.cast(cells.astype(object))
             trial[cells.name] = cells.reset_index(drop=True)
-            current_ledger(self.model).charge(len(trial))
+            return refuses(trial)
+
+        def refuses(some: pd.DataFrame) -> bool:
+            current_ledger(self.model).charge(len(some))
             try:
-                method(self.prepared(trial))
+                method(self.prepared(some))
             except Exception:  # Any model may refuse in any way.
                 return True
             return False
 
+        # The search costs calls. No cell is to blame if the model fails on anything, or no longer.
         harmless = background.iloc[:1, 0]
-        if fails(harmless):
+        if fails(harmless) or not refuses(rows):
             return None
         for name, column in rows.items():
             cells = column[~comparable(column).duplicated().to_numpy()]

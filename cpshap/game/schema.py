@@ -90,11 +90,16 @@ class Schema:
         return ~_equal(cells, self._stand_ins[:1]) | self._varies
 
     def _cells(self, rows: pd.DataFrame) -> np.ndarray:
-        if self.is_numeric:
+        if self._compares_as_floats:
             return as_floats(rows)
         columns = [comparable(column).to_numpy(object) for _, column in rows.items()]
         cells = np.column_stack(columns)
         return np.where(pd.isna(cells), np.array(None), cells)
+
+    @cached_property
+    def _compares_as_floats(self) -> bool:
+        """That is quick, but it would take large integers such as IDs for their neighbours."""
+        return self.is_numeric and not (abs(as_floats(self.background)) >= 2**53).any()
 
     @cached_property
     def _stand_ins(self) -> np.ndarray:

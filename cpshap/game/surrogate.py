@@ -75,7 +75,8 @@ class ImitatedGame(RowsGame):
     """The model's game on some rows, which also knows the surrogate's on the same rows."""
 
     def __init__(self, game: RowsGame, surrogate: Surrogate, codebook: Codebook) -> None:
-        vars(self).update(vars(game))  # Making it anew would call the model again.
+        # Take over all that `game` knows, since `RowsGame.__init__` would call the model again.
+        vars(self).update(vars(game))
         self.surrogate = surrogate
         self.codebook = codebook
         codes = ranked(codebook(self.schema.background), surrogate.category_ranks)
@@ -110,7 +111,7 @@ class Imitation:
             self._inputs[which],
             self._game.stand_in_inputs,
             kept=np.concatenate([coalitions, class_is_kept], axis=-1)[None],
-            chosen=stand_ins,
+            drawn=stand_ins,
         )
         return self.surrogate.offset + self.surrogate.unit * predicted
 

@@ -18,10 +18,11 @@ COPIES_AT_ONCE = 2**16
 # The size of a job's surrogate. The power is below 1 because more calls help less and less.
 CALLS_FOR_ONE_ROW = 2500
 CALLS_POWER = 0.6
-MOST_CALLS = 10**6
+MOST_TRAINING_CALLS = 10**6
 MOST_CELLS = 2**25  # Bounds the memory that a wide table takes.
 FEWEST_CALLS = 200
 EVEN_SHARE = 0.5  # Of the copies take any stand-in alike.
+NARROWEST = 1e-6  # Probabilities in a narrower range are lost in single precision, unless rescaled.
 HELD_OUT_SHARE = 0.05
 # Copies on which ignored features are looked for: few at first, since most features show at once.
 IDLE_STAGES = (4, 32, 1024)
@@ -34,7 +35,7 @@ MOST_ROUNDS = 300
 
 def calls_to_train(n_rows: float) -> int:
     """How many model calls to spend on a surrogate that will serve so many rows."""
-    return min(int(CALLS_FOR_ONE_ROW * n_rows**CALLS_POWER), MOST_CALLS)
+    return min(int(CALLS_FOR_ONE_ROW * n_rows**CALLS_POWER), MOST_TRAINING_CALLS)
 
 
 @dataclass(frozen=True)
@@ -87,7 +88,7 @@ def train_surrogate(game: RowsGame, codebook: Codebook, n_calls: int, seed: int)
     codes[:, idle] = 0
     inputs = np.column_stack([codes, game.chosen[copies.row].astype(np.float32)])
 
-    is_probability = bool(0 <= outputs.min() < outputs.max() <= 1)
+    is_probability = bool(0 <= outputs.min() and outputs.max() <= 1 and np.ptp(outputs) > NARROWEST)
     offset = 0.0 if is_probability else float(outputs.mean())
     unit = 1.0 if is_probability else float(outputs.std()) or 1.0
     n_held_out = int(HELD_OUT_SHARE * n_calls)
@@ -166,6 +167,7 @@ def _idle_features(game: RowsGame, copies: Copies, outputs: np.ndarray) -> np.nd
             suspects = np.eye(game.n_features, dtype=bool)[idle]
             trials = changes(telling.repeat(len(suspects)), np.tile(suspects, (len(telling), 1)))
             acts = trials.reshape(len(telling), -1).any(axis=0)
-            # If no single feature is to blame, none of them can be called idle.
-            idle[idle] = ~acts & acts.any()
+            if not acts.any():  # No single feature is to blame, so none can be called idle.
+                return np.zeros_like(idle)
+            idle[idle] = ~acts
     return idle

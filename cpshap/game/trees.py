@@ -40,25 +40,25 @@ class Forest:
         cells: np.ndarray,
         stand_ins: np.ndarray,
         kept: np.ndarray,
-        chosen: np.ndarray | None = None,
+        drawn: np.ndarray | None = None,
     ) -> np.ndarray:
         """The model's outputs for the masked rows, shaped (rows, stand-ins, coalitions).
 
         `kept` holds the coalitions, shaped (1 or rows, 1 or stand-ins, coalitions, features).
-        `chosen` may name each row's own stand-ins, in place of all of them.
+        `drawn` may name each row's own stand-ins, in place of all of them.
         """
-        if chosen is None:
-            chosen = np.arange(len(stand_ins))[None]
+        if drawn is None:
+            drawn = np.arange(len(stand_ins))[None]
         n_coalitions = kept.shape[2]
         bits = treewalk.pack(kept)
-        outputs = np.empty((len(cells), chosen.shape[1], n_coalitions))
+        outputs = np.empty((len(cells), drawn.shape[1], n_coalitions))
         scores_a_pair = max(n_coalitions, treewalk.WORD)
         pairs_a_batch = max(SCORES_A_BATCH // scores_a_pair, 2 * treewalk.PAIRS_A_TASK)
-        for part in batches(len(cells), pairs_a_batch // chosen.shape[1]):
+        for part in batches(len(cells), pairs_a_batch // drawn.shape[1]):
             sums = self._sums(
                 cells[part],
                 stand_ins,
-                chosen=chosen[part] if len(chosen) > 1 else chosen,
+                drawn=drawn[part] if len(drawn) > 1 else drawn,
                 bits=bits[part] if len(bits) > 1 else bits,
             )
             scores = np.empty((len(sums), *outputs[part].shape))
@@ -75,11 +75,11 @@ class Forest:
         return np.any(by_group, axis=0)
 
     def _sums(
-        self, cells: np.ndarray, stand_ins: np.ndarray, chosen: np.ndarray, bits: np.ndarray
+        self, cells: np.ndarray, stand_ins: np.ndarray, drawn: np.ndarray, bits: np.ndarray
     ) -> list[np.ndarray]:
         with treewalk.ONE_AT_A_TIME:
             return [
-                treewalk.masked_sums(nodes, roots, cells, stand_ins, chosen, bits)
+                treewalk.masked_sums(nodes, roots, cells, stand_ins, drawn, bits)
                 for nodes, roots in self.groups
             ]
 

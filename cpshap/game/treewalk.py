@@ -130,17 +130,17 @@ def masked_sums(
     roots: np.ndarray,
     rows: np.ndarray,
     stand_ins: np.ndarray,
-    chosen: np.ndarray,
+    drawn: np.ndarray,
     bits: np.ndarray,
 ) -> np.ndarray:
-    """Sum the trees' leaves for each row, chosen stand-in and coalition.
+    """Sum the trees' leaves for each row, drawn stand-in and coalition.
 
-    `chosen` holds positions in `stand_ins`, shaped (1 or rows, chosen). `bits` holds the
-    coalitions, shaped (1 or rows, 1 or chosen, words, features).
+    `drawn` holds positions in `stand_ins`, shaped (1 or rows, drawn). `bits` holds the
+    coalitions, shaped (1 or rows, 1 or drawn, words, features).
     """
     words = bits.shape[2]
-    n_chosen = chosen.shape[1]
-    n_pairs = len(rows) * n_chosen
+    n_drawn = drawn.shape[1]
+    n_pairs = len(rows) * n_drawn
     n_tasks = -(-n_pairs // PAIRS_A_TASK)  # Rounded up.
     sums = np.zeros((n_pairs, words, WORD), np.float32)
     for task in numba.prange(n_tasks):
@@ -149,9 +149,9 @@ def masked_sums(
         reach = np.empty(len(nodes) + 1, np.uint64)
         reach[0] = ~np.uint64(0)
         for pair in range(task * PAIRS_A_TASK, min(n_pairs, (task + 1) * PAIRS_A_TASK)):
-            row = pair // n_chosen
-            place = pair % n_chosen
-            stand_in = stand_ins[chosen[row % len(chosen), place]]
+            row = pair // n_drawn
+            place = pair % n_drawn
+            stand_in = stand_ins[drawn[row % len(drawn), place]]
             forks, leaves = _walk(nodes, roots, rows[row], stand_in, scratch)
             for word in range(words):
                 holders_by_feature = bits[row % bits.shape[0], place % bits.shape[1], word]
@@ -163,7 +163,7 @@ def masked_sums(
                     reach[uint32(2 * fork + 2)] = arriving & ~holders
                 for leaf in range(len(leaves)):
                     _add_where(total, reach[leaves[leaf, 1]], nodes[leaves[leaf, 0]].value)
-    return sums.reshape(len(rows), n_chosen, words * WORD)
+    return sums.reshape(len(rows), n_drawn, words * WORD)
 
 
 @numba.njit(cache=True)

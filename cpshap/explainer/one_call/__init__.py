@@ -1,8 +1,10 @@
 """`cpshap.explain`: a batch of rows that audits itself.
 
 - `interface`: the function and its options.
-- `job`: its stages, and how they share `max_calls`.
-- `work`: what the stages have paid for, and how a repeated call finds that again.
+- `planning`: the sizes of the surrogate and the audits.
+- `job`: the stages, and how they share `max_calls`.
+- `work`: what the stages have paid for.
+- `resuming`: how a repeated call finds that again.
 - `bill`: telling the user what the job will cost.
 """
 

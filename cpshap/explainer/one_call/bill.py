@@ -1,5 +1,6 @@
 """Telling the user what a job will cost, and warning once if `max_calls` cannot pay for it."""
 
+import inspect
 import warnings
 from dataclasses import dataclass
 
@@ -42,8 +43,14 @@ class Bill:
             warnings.warn(
                 f"`max_calls={self.ledger.ceiling:.0f}` {text} Rows that fall short are marked "
                 "`unsettled`, and their `lower` says what can still be claimed.",
-                stacklevel=1,
+                stacklevel=_users_level(),
             )
+
+
+def _users_level() -> int:
+    """How far up the stack the user's own line is, from the function that calls this."""
+    modules = [frame.frame.f_globals.get("__name__", "") for frame in inspect.stack(context=0)]
+    return next((level for level, name in enumerate(modules) if not name.startswith("cpshap.")), 1)
 
 
 def _rounded(calls: float) -> str:

@@ -1,5 +1,6 @@
 """`explain`: Shapley values for a batch of rows in one call, with a promise about that batch."""
 
+from dataclasses import replace
 from numbers import Real
 
 from numpy.typing import ArrayLike
@@ -8,11 +9,12 @@ from cpshap.conformal import check_confidence
 from cpshap.engine.core import check_threshold
 from cpshap.explainer.groups import members_of
 from cpshap.explainer.one_call.job import Job
-from cpshap.explainer.one_call.work import Request, resumable
+from cpshap.explainer.one_call.resuming import attempt_at
+from cpshap.explainer.one_call.work import Request
 from cpshap.explainer.promise import Promise
 from cpshap.explainer.result import Result, result_of
 from cpshap.explainer.settings import check_seed
-from cpshap.explainer.untrained import game_without_fit
+from cpshap.explainer.untrained import game_without_fit, in_order_of
 from cpshap.forms import as_frame
 from cpshap.game.surrogate_training import FEWEST_CALLS
 from cpshap.game.witnesses import WITNESSES
@@ -50,7 +52,8 @@ def explain(
     compiled.
 
     If the model fails or you press Ctrl-C, repeat the call in the same Python process. It goes on
-    from what has been paid for.
+    from what has been paid for, if the model still gives the same outputs on `X` and on some masked
+    copies. To start afresh instead, change `random_state`.
 
     Args:
         model: As in `ConformalExplainer`.
@@ -64,7 +67,8 @@ def explain(
         assurance: Make the promise hold for this batch with at least this probability, such as
             0.9, and not just on average over the audit's draw. The audit is then larger.
         similarity: As in `ConformalExplainer`.
-        groups: One label a row. Each group then has an audit and the promise to itself.
+        groups: One label a row. Each group then has an audit, a promise and any `assurance` to
+            itself.
         target_class: As in `ConformalExplainer`.
         log_odds: Explain a classifier's log-odds instead of its probability.
         max_calls: The most rows to send to the model. If that is too few for the promise, you are
@@ -83,7 +87,8 @@ def explain(
             f"`assurance` must lie strictly between 0 and 1, such as 0.9, not {assurance!r}."
         )
     check_seed(random_state)
-    n_rows = len(as_frame(X))
+    rows = as_frame(X)
+    n_rows = len(rows)
     members = members_of(groups, X, n_rows)
     ledger = Ledger(model, batch_size=_count(batch_size, "batch_size"))
     if max_calls is not None:
@@ -96,18 +101,23 @@ def explain(
         similarity=similarity,
         random_state=random_state,
     )
-    try:
-        with counting_calls(progress), ledger.opened():
+    with (
+        counting_calls(progress),
+        ledger.opened(),
+        attempt_at(request, rows, members, ledger) as so_far,
+    ):
+        try:
             game = game_without_fit(model, X, background, baseline, target_class, log_odds)
-            with resumable(request, game, members, ledger) as work:
-                n_done = int(work.is_done.sum())
-                with progress_bar(progress, "", total=n_rows, initial=n_done, unit="row") as bar:
-                    Job(request, game, ledger, work, bar).run(members)
-    except OutOfCallsError:
-        raise ValueError(
-            f"`max_calls` is {max_calls:,}, which ran out before there were any values: the "
-            f"checks of the model had taken {ledger.calls:,}."
-        ) from None
+            work = so_far.work_on(game, ledger)
+            n_done = int(work.is_done.sum())
+            with progress_bar(progress, "", total=n_rows, initial=n_done, unit="row") as bar:
+                Job(request, game, ledger, work, bar).run(list(members.values()))
+        except OutOfCallsError:
+            earlier = f", with {so_far.calls:,} for earlier attempts," if so_far.calls else ""
+            raise ValueError(
+                f"`max_calls={ledger.ceiling:.0f}`{earlier} does not pay for checking the model "
+                "and training a surrogate. Raise it."
+            ) from None
     promise = Promise(
         confidence=request.confidence,
         measure=measure(similarity).name,
@@ -115,11 +125,14 @@ def explain(
         is_by_group=groups is not None,
         n_audited=int(work.is_audited.sum()),
         assurance=assurance,
+        ran_out_of_calls=bool(work.is_cut_short.any()),
     )
     method = "compiled trees" if game.is_compiled else "surrogate"
-    return result_of(
+    result = result_of(
         work.found, game, promise, method, total_calls=ledger.calls, audited=work.is_audited
     )
+    order = in_order_of(X, game)
+    return replace(result, values=result.values[:, order], data=result.data.iloc[:, order])
 
 
 def _count(number: object, name: str) -> int:
@@ -136,6 +149,6 @@ def _require_calls_to_begin(max_calls: int, n_rows: int, background: object) -> 
     needed = checks + 2 * FEWEST_CALLS
     if max_calls < needed:
         raise ValueError(
-            f"`max_calls` is {max_calls:,.0f}, but it takes about {needed:,} calls just to check "
-            "the model on these rows and to get any values at all."
+            f"`max_calls` is {max_calls:,.0f}, but it takes at least {needed:,} calls just to "
+            "check the model on these rows and to get any values at all."
         )

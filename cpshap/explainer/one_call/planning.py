@@ -1,0 +1,59 @@
+"""Sizing the surrogate and the audits to the job, and to the calls that are allowed."""
+
+from math import inf
+
+from cpshap.approximators.difference import DifferenceSample, calls_an_order
+from cpshap.audit import audit_size
+from cpshap.engine.truth import needs_exact_values
+from cpshap.explainer.one_call.work import Plan, Request
+from cpshap.game.rows import RowsGame
+from cpshap.game.surrogate_training import MOST_TRAINING_CALLS, calls_to_train
+from cpshap.similarity import measure, to_angle
+
+# `calls_to_train` is for the usual threshold. A stricter one makes every row dearer, and so repays
+# a better surrogate, up to a point.
+USUAL_THRESHOLD = 0.95
+STRICTEST_THRESHOLD = 0.99
+# Under `max_calls`, the most that a stage may take of the calls that are left when it begins.
+SURROGATES_SHARE = 0.3
+SURROGATES_SHARE_WITHOUT_CLAIMS = 0.8
+AUDITS_REFERENCE_SHARE = 0.4
+AUDITS_REFERENCE_SHARE_AT_MOST = 0.7  # If some audited rows would otherwise have no reference.
+AUDITS_STEPS_SHARE = 0.3
+
+
+def plan_for(request: Request, game: RowsGame, group_sizes: list[int], calls: float = inf) -> Plan:
+    if game.is_compiled:
+        return Plan(surrogate_calls=0, audit_sizes=[None] * len(group_sizes))
+    angle = to_angle(min(request.min_similarity, STRICTEST_THRESHOLD))
+    equivalent_rows = len(game.rows) * float(to_angle(USUAL_THRESHOLD) / angle) ** 2
+    surrogate_calls = int(min(calls_to_train(equivalent_rows), SURROGATES_SHARE * calls))
+
+    calls_an_audit = AUDITS_REFERENCE_SHARE_AT_MOST * (calls - surrogate_calls) / len(group_sizes)
+    most_rows = calls_an_audit / least_reference_calls(game)
+    if needs_exact_values(measure(request.similarity), request.min_similarity):
+        most_rows = 0
+    sizes = [audit_size(n, request.confidence, request.assurance, most_rows) for n in group_sizes]
+    plan = Plan(surrogate_calls, sizes)
+
+    has_no_audit = all(size is None for size in sizes)
+    if has_no_audit and least_calls(plan, game, group_sizes) > calls:
+        # Few rows can get any claim, so the values may as well be good.
+        surrogate_calls = int(min(SURROGATES_SHARE_WITHOUT_CLAIMS * calls, MOST_TRAINING_CALLS))
+    return Plan(surrogate_calls, sizes)
+
+
+def least_calls(plan: Plan, game: RowsGame, group_sizes: list[int]) -> int:
+    """For the surrogate, and for the smallest reference of each row that must have one."""
+    if game.is_compiled:
+        return 0
+    pairs = zip(group_sizes, plan.audit_sizes, strict=True)
+    n_references = sum(n_rows if size is None else size.n_rows for n_rows, size in pairs)
+    return plan.surrogate_calls + n_references * least_reference_calls(game)
+
+
+def least_reference_calls(game: RowsGame) -> int:
+    """A narrow game has no sample, and gets exact values at once. Their two ends are known."""
+    d = game.n_features
+    sizes = DifferenceSample.for_reference(seed=0, n_features=d).sizes(game)
+    return sizes[0] * calls_an_order(d) if sizes else max((2**d - 2) * game.n_stand_ins, 1)
