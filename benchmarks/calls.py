@@ -18,7 +18,7 @@ import shap
 import shapiq
 from scipy.stats import gmean
 
-from benchmarks.black_boxes import CASES, THRESHOLDS, Predict, hidden_model
+from benchmarks.black_boxes import CASES, THRESHOLDS, Predict, case_name, hidden_model
 from benchmarks.measuring import Figure
 from cpshap import ConformalExplainer, datasets
 from cpshap.conformal import conformal_rank
@@ -26,6 +26,7 @@ from cpshap.datasets import Dataset
 from cpshap.engine import Engine
 from cpshap.experiment import CONFIDENCE, one_thread
 from cpshap.experiment.jobs import cache_folder, run_tasks
+from cpshap.explainer.paid import Paid
 from cpshap.explainer.settings import Settings
 from cpshap.files import atomic_write
 from cpshap.similarity import cosine
@@ -48,7 +49,7 @@ def calls() -> Iterator[Figure]:
     ratios = defaultdict(list)
     for name, kind in CASES:
         data = datasets.load(name)
-        case = name if kind == "XGBoost" else f"{name}, {kind}"
+        case = case_name(name, kind)
         found, truth = run_tasks(_ours, [(data, 0, {"kind": kind})], jobs=1, progress=False)[0]
         yield from (Figure(case, measure, value) for measure, value in found.items())
         splits, predict = hidden_model(data, 0, kind)
@@ -99,6 +100,7 @@ def _ours(data: Dataset, seed: int, kind: str) -> tuple[dict[str, float], np.nda
         else:  # `best` with `steps=False`. Training ignores that setting, and is not paid twice.
             explainer.steps = False
             explainer._fitted = replace(explainer._fitted, settings=Settings.of(explainer))
+            explainer._paid = Paid()  # Or its reference would come free from the last calibration.
         explainer.calibrate(held)
         found[f"{method}: calls to fit"] = fitting
         found[f"{method}: calls to set up"] = fitting + spent[0]

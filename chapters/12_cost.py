@@ -93,12 +93,11 @@ say(
     f"runs from {typical.min():,.0f} to {typical.max():,.0f} calls a row. So take the table as a "
     "first guess. The progress bar shows your own expected total early on, and `max_calls` caps "
     "it.\n\n"
-    f"We do not always win. For a single row at 0.95 the best peer is cheaper "
-    f"{losses('1 at 0.95', 'Best peer')}, and for 100 rows at 0.99 "
-    f"{losses('100 at 0.99', 'Best peer')}. The control is a stronger rival than the peers, because "
-    "the peers give all background rows the same coalitions, so that their errors add up. At 0.99 "
-    f"the control is cheaper than we are {losses('100 at 0.99', 'Control')}, for 100 rows. For "
-    f"1,000 rows it is cheaper {losses('1,000 at 0.99', 'Control')}. But it promises nothing, "
+    f"We do not always win. For a single row at 0.99, the best peer is cheaper "
+    f"{losses('1 at 0.99', 'Best peer')}. The control is a stronger rival than the peers, which give "
+    "all background rows the same coalitions, so that their errors add up. For 100 rows at 0.99, "
+    f"the control is cheaper than we are {losses('100 at 0.99', 'Control')}. For 1,000 rows, it is "
+    f"cheaper {losses('1,000 at 0.99', 'Control')}. But it promises nothing, "
     "unless someone tells it the budget."
 )
 
@@ -176,7 +175,7 @@ say(
 # | Trees, and log-odds or a regression output will do | TreeSHAP: exact, fast and untrained |
 # | Trees and probabilities, roughly | Rescaled TreeSHAP. [Chapter 21](21_open_parts.py) gives it intervals |
 # | Trees and probabilities, closely | `cpshap.explain`, which reads the trees and needs almost no calls |
-# | A quick model or a few rows, and no need for a promise | `shap`'s PermutationExplainer |
+# | A very quick model, and no need for a promise | `shap`'s PermutationExplainer |
 # | Any other model, and a batch of rows | `cpshap.explain(model, X, background=rows)` |
 # | Rows that arrive one by one | `ConformalExplainer` |
 #
@@ -445,6 +444,8 @@ table(spans.map(lambda value: f"{value:,.0f}" if value >= 10 else f"{value:.2f}"
 #   more by swapping one cell between rows.
 # - A peer's budget comes from a grid, and may be a fifth higher than it needs. For PermutationExplainer
 #   and the control the grid is coarser at first, since they take whole passes over the background.
+# - We and the control never send the model the same row twice, and PermutationExplainer skips some
+#   repeats. The other peers send them all, which counts most where columns have few values.
 # - Times measured in a build are single runs, and the general path and `shap` get few rows. Read
 #   the figure in factors of two.
 # - The break-even counts time alone. The fast values are also less accurate;
@@ -456,8 +457,8 @@ table(spans.map(lambda value: f"{value:,.0f}" if value >= 10 else f"{value:.2f}"
 #
 # ## Summary
 #
-# - For hundreds of rows or more, `cpshap.explain` needs a small part of the calls of `shap`. For a few
-#   rows, or a quick model, the gain is the promise and not the cost.
+# - For hundreds of rows or more, `cpshap.explain` needs a small part of the calls of `shap`. On a very
+#   quick model, `shap` may still finish first, without a promise.
 # - KernelSHAP trades time for error. A trained explainer is one fixed, quick point.
 # - Training cannot pay until you explain about as many rows as it used, and with a quick tree
 #   model it takes many more.

@@ -181,12 +181,12 @@ show(
 from cpshap.similarity import cosine
 
 strict = cpshap.explain(
-    model, batch, background=background, min_similarity=0.995, assurance=0.9
+    model, batch, background=background, min_similarity=0.999, assurance=0.9
 )
 true_values = cpshap.shapley_values(model, batch[:100], background=background)
 for name, found in {"default": result, "strict": strict}.items():
-    below = np.mean(cosine(found.values[:100], true_values) < 0.995)
-    print(f"{name:8} {below:4.0%} below 0.995, {found.total_calls:9,} calls in all")
+    below = np.mean(cosine(found.values[:100], true_values) < 0.999)
+    print(f"{name:8} {below:4.0%} below 0.999, {found.total_calls:9,} calls in all")
 
 # %% [markdown]
 # If your model is slow or paid by the call, three more things matter.
@@ -231,9 +231,13 @@ print(explainer.explain(X_test.head(3)))
 # Here too you may ask for a `min_similarity`. The explainer then keeps the fast values where it can,
 # and gives a doubtful row more model calls, step by step. [Chapter 15](15_trust_or_recompute.py) and
 # [Chapter 16](16_enough_calls.py) prove that on average at most 5% of rows end below the threshold.
+#
+# Our fast values are good already, so we ask for a strict 0.998. `calibrate` prepares for about 0.99
+# unless it is told otherwise, so we tell it.
 
 # %%
-delivered = explainer.explain(X_test, min_similarity=0.99)
+explainer.calibrate(X_calibration, min_similarity=0.998)
+delivered = explainer.explain(X_test, min_similarity=0.998)
 print("Least, median and most calls:", np.percentile(delivered.calls, [0, 50, 100]))
 
 # %% [markdown]
@@ -245,7 +249,7 @@ print("Least, median and most calls:", np.percentile(delivered.calls, [0, 50, 10
 # changed.
 
 # %%
-report = explainer.evaluate(X_test, min_similarity=0.99)
+report = explainer.evaluate(X_test, min_similarity=0.998)
 print(report[["share_below", "mean_calls", "p_value", "holds"]].round(3))
 
 # %% tags=["remove-input"]
@@ -442,7 +446,7 @@ from tempfile import TemporaryDirectory
 with TemporaryDirectory() as folder:
     explainer.save(f"{folder}/abalone.npz")
     loaded = ConformalExplainer.load(f"{folder}/abalone.npz", model, rows=fit_rows)
-again = loaded.explain(X_test, min_similarity=0.99)
+again = loaded.explain(X_test, min_similarity=0.998)
 print("same values:", np.array_equal(again.values, delivered.values))
 
 # %% [markdown]

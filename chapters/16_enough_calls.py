@@ -537,8 +537,7 @@ if len(left_out):
 # leave out time. The next table has both.
 #
 # - **Set-up** is the model calls for fitting and calibrating, in millions, as a median over the
-#   models. Nearly all are for reference values. The recorded count includes every masked copy of a
-#   row, even a copy that repeats an earlier one.
+#   models. Nearly all are for reference values.
 # - **Rows to repay** is how many rows we must explain before the calls saved equal the set-up. It is
 #   also a median over the models, and a model on which the peer is cheaper counts as "never".
 # - **Our time** is the processor time that `explain` spends outside the model, on its own arithmetic.

@@ -176,7 +176,7 @@ show(
 gain = np.exp(np.log(errors["No surrogate"] / errors["Surrogate, not shrunk"]).mean())
 say(
     f"At the same number of orders, the surrogate makes the error about {gain:.0f} times smaller. "
-    "Error falls in proportion to the orders, so that is also the factor by which it saves calls. "
+    "Twice the orders roughly halve the error, so that is also the factor by which it saves calls. "
     "{cite:t}`witter2025` correct a tree model's Shapley values with a sample in the same way, "
     "and fit the trees anew for each row. Here one surrogate serves the whole batch."
 )

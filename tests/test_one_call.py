@@ -99,7 +99,7 @@ def test_the_printed_result_says_the_promise_the_audit_and_the_calls(counted):
     _, result = counted
     printed = " ".join(repr(result).split())
     assert f"{result.total_calls:,} model calls" in printed
-    assert "59 rows were audited. On average over the audit's draw, at most 5%" in printed
+    assert "The audit took 59 rows. On average over the audit's draw, at most 5%" in printed
     assert "With a probability of at least 80%" in explain(assurance=0.8).promise
 
 

@@ -3,7 +3,9 @@
 import re
 
 import numpy as np
+import pandas as pd
 import pytest
+from scipy.stats import gmean
 
 from cpshap.experiment.record import recorded
 from cpshap.report import paper, statistics, verdicts
@@ -31,31 +33,21 @@ def figures():
         )
     cosines = recorded("explainers").groupby("explainer").mean_cosine.mean()
     found["tree_shap"] = f"mean cosine {cosines['tree_shap']:.2f} against {cosines['best']:.2f}"
-    calls = recorded("benchmark_calls").groupby("measure").value.median()
-    for method in ("best", "adaptive"):
-        found[f"{method}'s calls"] = (
-            f"| {calls[f'{method} at 0.95: calls over peer']:.2f} "
-            f"| {calls[f'{method} at 0.99: calls over peer']:.2f} "
-            f"| {calls[f'{method}: calls to set up'] / 1e6:.1f} million |"
-        )
-    by_model = recorded("benchmark_calls").pivot_table("value", "dataset", "measure")
-    ours = by_model[["best at 0.99: calls", "adaptive at 0.99: calls"]].max(axis=1)
-    ratios = ours / by_model["peer at 0.99: calls"]
-    found["losses"] = (
-        f"At 0.99, on {(ratios > 1).sum()} of the models, one of their estimators needs fewer "
-        f"calls than `best`, `adaptive` or both, by up to {ratios.max():.1f} times."
-    )
-    stand_ins = recorded("benchmark_stand_ins").query("measure == 'the default'")
-    cosines = stand_ins.set_index("dataset").value
-    found["background"] = (
-        f"On {len(cosines) - 2} datasets, Shapley values over these rows have a mean cosine of "
-        f"{cosines['mean']:.3f} to those over the whole table, "
-        f"and {cosines['lowest']:.3f} on the worst"
-    )
-    a_row = recorded("benchmark_fitting").query("measure.str.startswith('calls a row')").value
-    found["dearer"] = (
-        f"a row costs `best` {a_row.min():.0f} to {a_row.max():.0f} times as many calls"
-    )
+    runs = pd.concat(map(recorded, ["benchmark_one_call", "benchmark_peers"]))
+    by_model = runs.query("dataset != 'geometric mean'").pivot_table("value", "dataset", "measure")
+    calls = by_model.filter(like=": calls").apply(gmean)
+    lines = {f"{n:,} rows": f"{n} rows" for n in (100, 1000, 10_000)}
+    lines |= {"The best peer": "best peer", "PermutationExplainer": "PermutationExplainer"}
+    for label, key in lines.items():
+        found[label] = f"{label} |"
+        for level in (0.95, 0.99):
+            ours = calls[f"{key} at {level}: calls"]
+            ratio = ours / calls[f"best peer at {level}: calls"]
+            found[label] += f" {float(f'{ours:.2g}'):,.0f} ({ratio:.2f}) |"
+    below = by_model.filter(regex=r"^\d{3,} rows.*share below").max(axis=None)
+    found["below"] = f"at most {below:.1%} of the rows missed"
+    ratios = by_model["100 rows at 0.99: calls"] / by_model["control at 0.99: calls"]
+    found["losses"] = f"on {(ratios > 1).sum()} of the models, by up to {ratios.max():.1f} times"
     return found
 
 
@@ -71,6 +63,6 @@ def test_the_example_explains_the_models_predictions(page):
     )
     exec(example, names := {})
     model, result = names["model"], names["result"]
-    predicted = getattr(model, "predict_proba", model.predict)(result.data)
+    predicted = getattr(model, "decision_function", model.predict)(result.data)
     expected = predicted.reshape(len(result), -1)[:, -1]
     assert np.allclose(result.values.sum(axis=1) + result.base_value, expected, atol=1e-5)

@@ -49,6 +49,6 @@ class Promise:
         if self.assurance is not None:
             how_surely = f"With a probability of at least {100 * self.assurance:g}%"
         return (
-            f"{self.n_audited:,} rows were audited. {how_surely}, at most {may_fail} of these "
+            f"The audit took {self.n_audited:,} rows. {how_surely}, at most {may_fail} of all the "
             f"rows {below}"
         )
