@@ -29,19 +29,24 @@
 # The job is to explain a batch of rows over a {term}`background` of 100 real rows, such that 95% of
 # them have a given {term}`cosine similarity` to the true values. We measured it on eight models with 21
 # to 40 features: six of XGBoost and two neural networks, each treated as a {term}`black box`. The
-# table gives the calls for each explained row, as a geometric mean over the models. Multiply by your
+# table gives the calls for each explained row, as a geometric mean over the models, which is an average
+# that no single large figure can dominate. Multiply by your
 # rows to get the bill.
 #
 # - **Ours** is `cpshap.explain` with its defaults ([Chapter 22](22_one_call.py)). Every call is
-#   counted, set-up included.
+#   counted, set-up included. It first trains a *surrogate*, a cheap imitation of the model. It then
+#   *audits* some of the rows, to learn how many calls the others need. Batches of 100 rows or fewer
+#   are too small for an audit, and each of their rows is sampled until it is precise.
 # - **shap** is `shap`'s PermutationExplainer.
 # - **Best peer** is, for each model, the cheapest of five: that explainer, `shap`'s KernelExplainer,
 #   and `LeverageSHAP`, `OddSHAP` and `RegressionMSR` from `shapiq` {cite:p}`muschalik2024`.
-# - **Control** is our own plain sample, with no surrogate and no audit. Every background row takes
-#   random orders of the features, each its own, and every explained row gets the same budget.
+# - **Control** is our own plain sample, with no surrogate and no audit. It draws separate random
+#   orders of the features for each background row, and gives every explained row the same budget.
 #
-# The last three have no way to know their budget. So we tell each of them, for nothing, the least
-# budget at which 95 of 100 rows reach the cosine. In practice you would have to guess it.
+# The last three have no way to know their budget. So we give each its ideal one, without charging for
+# the search: the least at which 95 of 100 rows reach the cosine. In practice you would have to guess.
+# Their calls a row do not depend on the size of the batch. In brackets is each figure divided by the
+# best peer's.
 
 # %% tags=["hide-input"]
 import matplotlib.pyplot as plt
@@ -73,9 +78,17 @@ calls = {
     for label, (job, level) in jobs.items()
 }
 means = pd.DataFrame({label: each.apply(gmean) for label, each in calls.items()}).T
-shown = means.map(lambda number: f"{float(f'{number:.2g}'):,.0f}")
-shown["Ours over best peer"] = (means["Ours"] / means["Best peer"]).map("{:.2f}".format)
-table(shown.rename_axis("Rows, cosine"))
+shown = {}
+for level in (0.95, 0.99):
+    at_level = means[means.index.str.endswith(str(level))]
+    ours = at_level["Ours"].rename(lambda label: f"Ours, batch of {label.split()[0]}")
+    column = pd.concat([ours, at_level.iloc[0].drop("Ours")])
+    shown[f"Cosine {level}"] = column.map(
+        lambda each, peer=column["Best peer"]: (
+            f"{float(f'{each:.2g}'):,.0f} ({each / peer:.2f})"
+        )
+    )
+table(pd.DataFrame(shown))
 
 
 def losses(label, rival):
@@ -83,7 +96,7 @@ def losses(label, rival):
     ratios = calls[label]["Ours"] / calls[label][rival]
     if ratios.max() <= 1:
         return "on none of the models"
-    return f"on {(ratios > 1).sum()} of the models, by up to {ratios.max():.1f} times"
+    return f"on {(ratios > 1).sum()} of the {len(ratios)} models, where we need up to {ratios.max():.1f} times its calls"
 
 
 typical = calls["1,000 at 0.95"]["Ours"]
@@ -91,12 +104,13 @@ say(
     "These figures are **recorded**, by `python -m benchmarks --only peers one_call`. The more rows "
     "share our set-up, the less each one costs. Models differ widely: for 1,000 rows at 0.95, ours "
     f"runs from {typical.min():,.0f} to {typical.max():,.0f} calls a row. So take the table as a "
-    "first guess. The progress bar shows your own expected total early on, and `max_calls` caps "
+    "first guess. `explain` shows your job's expected total in its progress bar, and `max_calls` caps "
     "it.\n\n"
     f"We do not always win. For a single row at 0.99, the best peer is cheaper "
     f"{losses('1 at 0.99', 'Best peer')}. The control is a stronger rival than the peers, which give "
-    "all background rows the same coalitions, so that their errors add up. For 100 rows at 0.99, "
-    f"the control is cheaper than we are {losses('100 at 0.99', 'Control')}. For 1,000 rows, it is "
+    "all background rows the same coalitions, so that their errors add up. At 0.99 and for a "
+    f"single row, the control is cheaper {losses('1 at 0.99', 'Control')}. For 100 rows, "
+    f"it is cheaper {losses('100 at 0.99', 'Control')}. For 1,000 rows, it is "
     f"cheaper {losses('1,000 at 0.99', 'Control')}. But it promises nothing, "
     "unless someone tells it the budget."
 )
@@ -132,7 +146,7 @@ say(
     "Calls are not seconds. For 1,000 rows at 0.95, we spend about "
     f"{extra_ms:.0f} ms more on each row than PermutationExplainer spends on its own arithmetic. "
     "The calls that we save repay that if the model takes more than about "
-    f"{1000 * extra_ms / saved_calls:.1f} microseconds a row, in large batches. On a quicker model, "
+    f"{1000 * extra_ms / saved_calls:.1f} microseconds a call, in large batches. On a quicker model, "
     "`shap` finishes first."
 )
 
@@ -143,7 +157,8 @@ say(
 # ([Chapter 13](13_own_model.py#rows-that-arrive-one-by-one)), which pays for its set-up once. Here it
 # has its default method, and the same eight models and background. It is fitted on 1,000 rows and
 # calibrated on 200, and `calibrate` is told the `min_similarity` to come. The last line asks for no
-# threshold, and gives each row fast values with an interval.
+# threshold, and gives each row fast values with an interval. Its set-up is the dearest, because narrow
+# intervals need the most precise reference values.
 
 # %% tags=["hide-input"]
 one_by_one = record.recorded("benchmark_one_by_one").pivot_table(
@@ -173,7 +188,7 @@ say(
 # | Your situation | Use |
 # |---|---|
 # | Trees, and log-odds or a regression output will do | TreeSHAP: exact, fast and untrained |
-# | Trees and probabilities, roughly | Rescaled TreeSHAP. [Chapter 21](21_open_parts.py) gives it intervals |
+# | Trees and probabilities, roughly | TreeSHAP, with its values rescaled to add up to the probability. [Chapter 21](21_open_parts.py) gives it intervals |
 # | Trees and probabilities, closely | `cpshap.explain`, which reads the trees and needs almost no calls |
 # | A very quick model, and no need for a promise | `shap`'s PermutationExplainer |
 # | Any other model, and a batch of rows | `cpshap.explain(model, X, background=rows)` |
@@ -294,7 +309,7 @@ for method in ("baseline", "best"):
 reference = point(explainers["best"].reference, rows)
 
 # %% [markdown]
-# The last contender is TreeSHAP. It is exact, but for the {term}`log-odds`, which is another game.
+# The last contender is TreeSHAP. It is exact for {term}`log-odds`, and not for probabilities.
 # Asked for probabilities it rescales those values, and the rescaling causes the error that we plot.
 
 # %%
@@ -341,7 +356,7 @@ say(
     f"{points['baseline'][1]:.3f}, and `best` in {1e6 * points['best'][0]:.0f} with "
     f"{points['best'][1]:.3f}. Our reference, which adds coalitions until a row's values settle, "
     f"needs {1e6 * reference[0]:,.0f} microseconds for {reference[1]:.4f}. Rescaled TreeSHAP takes "
-    f"{1e6 * rescaled[0]:.0f} and is off by {rescaled[1]:.3f}. Only KernelSHAP can buy a smaller "
+    f"{1e6 * rescaled[0]:.0f} and is off by {rescaled[1]:.3f}. Of these, only KernelSHAP can buy a smaller "
     "error with more time. On the general path each row also has a fixed cost: finding the features "
     "that do not matter, so that they get exactly zero."
 )
@@ -388,7 +403,7 @@ accuracy = peers.mean_cosine
 seconds = peers.seconds_a_row
 say(
     f"In the experiment's own timings, the paper's method is quicker than the compiled reference on "
-    f"{len(repaid)} of {len(saving)} datasets. There its median break-even is about "
+    f"{len(repaid)} of the {len(saving)} datasets that this build has times for. There its median break-even is about "
     f"{repaid.median() / 1000:,.0f} thousand rows. XGBoost is a good "
     "test bed because the truth is cheap, and for the same reason it is not where the method is "
     "needed.\n\n"
@@ -407,12 +422,12 @@ say(
 #
 # - **Game** compares the compiled path with each library's own prediction of masked copies.
 # - **Baseline** compares our reference with the KernelSHAP of `shap` and of `shapiq`, against one
-#   baseline row and with 4,096 coalitions each.
+#   baseline row and with 4,096 coalitions each. One line compares it with TreeSHAP.
 # - **Background** compares it with `shap`'s over 100 background rows, where each gets the fewest
 #   coalitions that reach a mean cosine of 0.999.
 #
-# Every line but the last is a ratio, ours over the peer's. So a speed above 1 is in our favour, and so
-# is an error or a number of calls below 1.
+# Every line but the last is a ratio, ours over the peer's. A speed of 3 means that we are three times as
+# fast. For errors and calls, below 1 is in our favour. The last line is a time, for `best`.
 
 # %% tags=["hide-input"]
 sections = ["game", "boosters", "reference", "background", "explain"]
@@ -444,7 +459,7 @@ table(spans.map(lambda value: f"{value:,.0f}" if value >= 10 else f"{value:.2f}"
 #   more by swapping one cell between rows.
 # - A peer's budget comes from a grid, and may be a fifth higher than it needs. For PermutationExplainer
 #   and the control the grid is coarser at first, since they take whole passes over the background.
-# - We and the control never send the model the same row twice, and PermutationExplainer skips some
+# - We and the control send the model no masked copy twice, and PermutationExplainer skips some
 #   repeats. The other peers send them all, which counts most where columns have few values.
 # - Times measured in a build are single runs, and the general path and `shap` get few rows. Read
 #   the figure in factors of two.

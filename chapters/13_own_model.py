@@ -122,13 +122,19 @@ print(result)
 #
 # To keep that promise, `explain` *audits* the batch. It draws some rows at random, computes precise
 # values for them, and so learns how many calls the other rows need. You need no held-out rows, and it
-# does not matter where the batch came from. [Chapter 22](22_one_call.py) has the method.
+# does not matter where the batch came from. [Chapter 22](22_one_call.py) has the method. A batch of
+# fewer than 236 rows is too small to repay an audit, so all its rows get precise values.
+#
+# *Precise* values are still a sample, but one whose own errors are too small to break the promise. The
+# book also calls them {term}`reference values`.
 #
 # The table has one value for each of *your* columns, however many the pipeline makes from it. Four
 # columns stand in front of them:
 #
 # - `similarity` is the predicted similarity to the true values;
-# - `lower` and `upper` are the ends of an interval for it;
+# - `lower` and `upper` are the ends of an interval that holds the real similarity for 95% of rows.
+#   `lower` is the promised 0.95, or higher when the audit finds that the rows are far better than that,
+#   as it does here;
 # - `recomputed` is true for a row that was given precise values, as the audited rows are.
 #
 # The values explain the probability of the second class, here "young". They share out the gap
@@ -195,8 +201,8 @@ for name, found in {"default": result, "strict": strict}.items():
 #   that is known. You still get values. The rows that fell short are marked in `result.unsettled`, and
 #   their `lower` says what can still be claimed.
 # - **`batch_size`** is the most rows that the model is sent at once. The default is 4,096.
-# - **A failure loses little.** If the model raises an error, or you press Ctrl-C, repeat the call in the
-#   same Python process. It goes on from what has been paid for.
+# - **A failure loses little.** If the model raises an error, or you press Ctrl-C, run `explain` again in
+#   the same Python process. It goes on from what has been paid for.
 #
 # [Chapter 12](12_cost.py) says what to expect the bill to be.
 #
@@ -223,22 +229,25 @@ explainer.calibrate(X_calibration)
 print(explainer.explain(X_test.head(3)))
 
 # %% [markdown]
-# The printed lines name the method that the default, `method="auto"`, chose. For a black box that is
-# the surrogate of [Chapter 22](22_one_call.py), and for trees that `cpshap` can read it is `"best"`, from
-# [Chapter 14](14_tighter.py). For the paper's method, pass `method="baseline"` or another name from
+# The printed lines name the method that the default, `method="auto"`, chose. Their count of model
+# calls includes 128 that check whether the model has changed. For a model that `cpshap` can only call,
+# the method is the surrogate of [Chapter 22](22_one_call.py). For trees that it can read, the method is `"best"`, from
+# [Chapter 14](14_tighter.py). For the method of {cite:t}`alkhatib2024`, which this book
+# reproduces, pass `method="baseline"` or another name from
 # [Chapter 7](07_difficulty.py). The [API reference](../book/api.md) lists every option.
 #
 # Here too you may ask for a `min_similarity`. The explainer then keeps the fast values where it can,
 # and gives a doubtful row more model calls, step by step. [Chapter 15](15_trust_or_recompute.py) and
 # [Chapter 16](16_enough_calls.py) prove that on average at most 5% of rows end below the threshold.
 #
-# Our fast values are good already, so we ask for a strict 0.998. `calibrate` prepares for about 0.99
-# unless it is told otherwise, so we tell it.
+# Our fast values are good already, so we ask for a strict 0.998. By default, the reference values
+# of `calibrate` are only precise enough for thresholds up to about 0.99, so we calibrate again.
 
 # %%
 explainer.calibrate(X_calibration, min_similarity=0.998)
 delivered = explainer.explain(X_test, min_similarity=0.998)
-print("Least, median and most calls:", np.percentile(delivered.calls, [0, 50, 100]))
+spread = np.percentile(delivered.calls, [0, 50, 100]).astype(int)
+print("Least, median and most calls:", spread)
 
 # %% [markdown]
 # ### Checking it
@@ -254,13 +263,13 @@ print(report[["share_below", "mean_calls", "p_value", "holds"]].round(3))
 
 # %% tags=["remove-input"]
 reading = (
-    "Ours is not, so `holds` is 1: there is no sign that the promise is broken."
+    "Our p-value is above 1%, so `holds` is 1: there is no sign that the promise is broken."
     if report["holds"]
-    else "Ours is, so `holds` is 0. Both sets of rows came from one source, so this is a false alarm."
+    else "Our p-value is that low, so `holds` is 0. Both sets of rows came from one source, so this is a false alarm."
 )
 say(
-    f"Of the {len(X_test)} rows, {report['share_below']:.1%} are below the threshold. Even a sound "
-    "promise of 5% gives more than that [now and then](06_conformal.py#one-split-is-one-draw). "
+    f"Of the {len(X_test)} rows, {report['share_below']:.1%} are below the threshold. Up to 5% is allowed, "
+    "and one sample can pass that [by chance](06_conformal.py#one-split-is-one-draw). "
     "`p_value` is the chance of so many failures, or more, if the rows are like the calibration "
     f"rows. The verdict is against the promise if that chance is 1% or less. {reading}"
 )
@@ -282,16 +291,17 @@ say(
 # $$ (eq-13-background)
 #
 # This $v$ is the *game* that Shapley values share out. Each choice of stand-ins makes a different
-# game with its own true values, and the intervals are about the game that you chose. One row can
-# mislead: a feature that equals the baseline's gets exactly zero, however much the model leans on
+# game with its own true values, and the intervals are about the game that you chose. A single baseline
+# row can mislead: a feature that equals the baseline's gets exactly zero, however much the model leans on
 # it. The whole table would be the natural background, but every coalition costs one model call for
 # each background row.
 #
-# We gave `cpshap.explain` the first 100 training rows. A `ConformalExplainer` that is given no
+# We gave `cpshap.explain` 100 training rows, which the split had shuffled.
+# A `ConformalExplainer` that is given no
 # `background=` takes 100 of the rows of `fit`, and takes more care. A random 100 can easily miss the few rows that
-# the model scores highly, so `fit` chooses them. It lets each row (of up to 4,000) fill in the same
-# 256 partly hidden rows, and notes the model's outputs. Then it swaps rows in and out of the
-# background, until those outputs have nearly the same averages over the 100 as over all the rows.
+# the model scores highly, so `fit` chooses them. It tries each of up to 4,000 rows as the stand-in in
+# 256 fixed tests, and notes the model's outputs. Then it picks 100 rows whose average outputs match
+# those of all the rows.
 # {cite:t}`baniecki2025` also choose a background instead of sampling it, by matching the table's
 # distribution.
 #
@@ -368,7 +378,7 @@ table(
 )
 hardest = by_dataset["the default"].idxmin()
 say(
-    f"The default does worst on `{hardest}`, where its poorest seed reaches "
+    f"The default does worst on the dataset `{hardest}`, where its poorest seed reaches "
     f"{by_dataset['the default, worst seed'][hardest]:.3f}. If a class is rarer than one row in a "
     "hundred, no 100 rows can hold their fair share of it, and a larger `background=` is worth its "
     "calls."
@@ -451,12 +461,12 @@ print("same values:", np.array_equal(again.values, delivered.values))
 
 # %% [markdown]
 # Keep those rows in a format that loses nothing, such as Parquet. If it is safe to store them,
-# `save(path, with_rows=True)` writes one that needs no `rows=`. Guard it as you would the table
+# `save(path, with_rows=True)` writes a file that includes the rows. Guard it as you would the table
 # itself. A pickle of the explainer holds the rows too.
 #
 # ## Other kinds of model
 #
-# The calls stay the same, with pandas, Polars, Arrow, NumPy or torch rows.
+# Your code stays the same, with pandas, Polars, Arrow, NumPy or torch rows.
 #
 # | Your model | What to pass | What is explained |
 # |---|---|---|
@@ -465,7 +475,7 @@ print("same values:", np.array_equal(again.values, delivered.values))
 # | A regressor | The model | Its prediction |
 # | Anything else, such as a torch network | A function from rows to numbers | Its output |
 #
-# A function receives rows in the form in which you gave them. Every call also gives the model your
+# A function receives rows in the form in which you gave them. `cpshap` also gives the model your
 # untouched rows, and compares its outputs with the ones being explained. If they differ, say because
 # a column's type has changed, you get an error that names the cause.
 #
@@ -493,6 +503,7 @@ print("same values:", np.array_equal(again.values, delivered.values))
 #   cosine ignores scale; [Chapter 17](17_similarities.py) has other measures.
 # - **True values.** The values that we compare with are mostly a precise sample, and we allow for its
 #   error. That allowance is [checked, and not proved](16_enough_calls.py#when-the-reference-is-a-sample).
+#   Where there is no audit, for a small batch or readable trees, the promise rests on that alone.
 # - **This model and this background.** Change either, and you must start again. The values describe
 #   the model, not causes in the world.
 #
@@ -523,7 +534,7 @@ print("same values:", np.array_equal(again.values, delivered.values))
 
 # %% [markdown] tags=["solution"]
 # **Solution.** The explainer does better on rows that it was trained on, so the
-# intervals would be too narrow. The explainer recognises the rows and refuses.
+# intervals would be too narrow. The explainer recognises rows that `fit` was given, and refuses.
 
 # %% tags=["solution"]
 try:
@@ -542,7 +553,8 @@ except ValueError as refusal:
 
 # %% [markdown] tags=["solution"]
 # **Solution.** Nothing is promised, because the new rows are not exchangeable with the calibration
-# rows. Calibrating on other rows with the same fault restores the guarantee.
+# rows. So the coverage may survive or not, and only `evaluate` can tell: compare `before` with 0.95.
+# Calibrating on other rows with the same fault restores the guarantee in either case.
 
 # %% tags=["solution"]
 lost = np.random.default_rng(1).random((200, X.shape[1])) < 1 / 2

@@ -83,7 +83,7 @@ print(f"mean cosine {similarity.mean():.3f}, lowest {similarity.min():.3f}")
 
 # %% [markdown]
 # Unlike the paper's {term}`judge`, or our network in {term}`best`, the surrogate needed no reference
-# values. But some rows are still well off, and they need a correction.
+# values. But some rows are still far from the truth, and they need a correction.
 #
 # ## Sample only the difference
 #
@@ -137,7 +137,8 @@ of_model = np.array([along_one_order(predict) for _ in range(256)])
 sizes = np.array([0, 2, 4, 8, 16, 32, 64, 128, 256])
 steps = np.array([step_zero + of_difference[:m].sum(axis=0) / (m + 20) for m in sizes])
 similarities = cosine(steps, true_values).T  # Shaped (rows, steps).
-print(similarities.mean(axis=0).round(4))
+for m, mean in zip(sizes, similarities.mean(axis=0), strict=True):
+    print(f"{m:3} orders: mean cosine {mean:.4f}")
 
 # %% tags=["hide-input"]
 import matplotlib.pyplot as plt
@@ -189,12 +190,13 @@ say(
 #
 # 1. Each step of a row has a *doubt*, a rough guess at its error. The row stops at its first doubt
 #    below a *limit*. If it never stops, it gets the reference.
-# 2. A row's *score* is its lowest doubt among the steps at which it could stop while it is bad. So a
-#    row can end up bad only if its score is below the limit.
-# 3. The limit is the $j$-th lowest score of $n$ calibration rows.
+# 2. A row can stop only at a step whose doubt is its lowest so far. Of those steps, take the ones at
+#    which the row is bad. Its *score* is their lowest doubt, or infinity if there are none. So a row
+#    can end up bad only if its score is below the limit.
+# 3. The limit is the $j$-th lowest score of $n$ calibration rows. We call $j$ the *rank*.
 #
-# Our doubt is a simple one. It falls as the orders grow, and it is larger for a row whose values are
-# short, since the same error turns a short vector further.
+# Our doubt is a simple one. It falls as the orders grow. And it is larger for a row whose values are
+# all small, since the same error changes their direction more.
 
 # %%
 tau = 0.995
@@ -223,7 +225,7 @@ def share_bad(audited, rank):
 
 
 # %% [markdown]
-# With $n=99$ and $j=5$, the promise is $j/(n+1)=5\%$. We repeat the audit 10,000 times. To see what
+# We take $n=99$ and $j=5$, so that $j/(n+1)=5\%$, as in Chapter 16. We repeat the audit 10,000 times. To see what
 # the random draw is for, we also calibrate on 99 rows that are unlike the rest: those for which
 # step zero is best. That could happen by accident, with last year's rows or the top of a sorted file.
 
@@ -235,17 +237,20 @@ print(f"Random audits:    {shares.mean():.1%} bad, on average")
 print(f"The easiest rows: {share_bad(easiest, rank=5):.1%} bad")
 
 # %% [markdown]
+# On average the random audits keep the promise, and the easiest rows break it. The average is a
+# little under 5% because the 99 audited rows are never bad.
+#
 # :::{prf:theorem} An audit keeps the promise for its own batch
 # :label: thm-audit
-# Take any batch of $N$ rows. Fix the surrogate, the steps and $\tau$. Then draw $n$ of the rows at
-# random, give them their true values, and take the $j$-th lowest of their scores as the limit. On
+# Take any batch of $N$ rows. Fix the surrogate, the steps with their random orders, the doubt and
+# $\tau$. Then draw $n<N$ of the rows at random, give them their true values, and take the $j$-th lowest of their scores as the limit. On
 # average over the draw, the share of the batch that ends up bad is at most $j/(n+1)$.
 # :::
 #
 # :::{prf:proof}
 # Before the draw, each row's score is a fixed number. After it, draw one more row at random from the
 # rest. The $n+1$ rows are equally likely to have come in any order, so their scores are
-# {term}`exchangeable <exchangeability>`. By {prf:ref}`thm-stopping`, the extra row ends up bad with
+# {term}`exchangeable <exchangeability>`. By the proof of {prf:ref}`thm-stopping`, the extra row ends up bad with
 # probability at most $j/(n+1)$.
 #
 # The extra row is a random one of the unaudited rows. So that probability is the expected share of
@@ -256,8 +261,8 @@ print(f"The easiest rows: {share_bad(easiest, rank=5):.1%} bad")
 # two countries. Exchangeability was an assumption about the world, and now we *make* it true, by
 # drawing. The surrogate may even be trained on the batch itself, as ours was.
 #
-# One thing must not happen. The scores have to be fixed *before* the draw, so nothing may be learned
-# from the audit's calls. A surrogate that was trained further on the audited rows would do better on
+# One thing must not happen. The scores have to be fixed *before* the draw, so the audit may set the
+# limit, and nothing else. A surrogate that was trained further on the audited rows would do better on
 # them than on the others, and the limit would be too lax.
 #
 # ## Assurance
@@ -295,9 +300,11 @@ show(
 # :::
 #
 # :::{prf:proof}
-# Mark the $K+j$ rows with the lowest scores, breaking ties in any fixed way. Suppose that the audit
+# $H$ has the same distribution whichever rows we mark. So mark the $K+j$ rows with the lowest scores,
+# breaking ties in any fixed way. Suppose that the audit
 # draws at least $j$ of them. Then the limit is the score of a marked row, so only marked rows have a
-# score below it. At most $K$ marked rows are unaudited, so at most $K$ rows end up bad. More than $K$
+# score below it. A row that ends up bad must be unaudited, and score below the limit. At most $K$
+# marked rows are unaudited, so at most $K$ rows end up bad. More than $K$
 # therefore needs $H<j$.
 # :::
 #
@@ -329,11 +336,12 @@ print(f"{result.total_calls / len(batch):,.0f} calls a row, with all set-up")
 print(f"{result.audited.sum()} rows audited, {below:.1%} below {tau}")
 
 # %% [markdown]
-# It differs from our version in details that save calls.
+# It differs from our version in some details. Most of them save calls.
 #
 # - **The surrogate is sized to the job.** More rows, or a stricter threshold, repay more training
 #   calls. It reads text, categories and gaps, and leaves out the columns that the model ignores.
-# - **Each order is also taken in reverse**, which cancels much of its noise. Orders go more often to
+# - **Each order is also taken in reverse**, which doubles its calls and cancels much of its noise.
+#   Orders go more often to
 #   the stand-ins on which the surrogate is likely to be off.
 # - **The doubt comes from standard errors.** At step zero they are guessed from the surrogate's errors
 #   on held-out copies. Later they are measured, from the spread of the row's orders.
@@ -342,21 +350,22 @@ print(f"{result.audited.sum()} rows audited, {below:.1%} below {tau}")
 #   its errors are small beside the threshold, and what error remains
 #   [counts against the row](16_enough_calls.py#when-the-reference-is-a-sample). The few rows with the
 #   lowest scores decide the limit, so their samples grow further.
-# - **One failure is kept in reserve.** With 99 audited rows it takes $j=4$, and not 5. The spare one
-#   pays for the bounds on any rows that `max_calls` cuts short.
-# - **A small batch has no audit.** It would not repay its calls, so every row gets an audited row's
-#   values.
+# - **It uses a little less than the 5%.** For example, with 99 audited rows it takes $j=4$, which uses
+#   4%. The other 1% covers the `lower` of any rows that `max_calls` cuts short.
+# - **A small batch has no audit**, since that would not repay its calls. Every row is then sampled as
+#   precisely as an audited one, and so are the rows of a model whose trees we can read. No theorem
+#   covers that case: it rests on the standard errors.
 #
 # The theorems assume that the audited rows' true scores are known. Ours are cautious estimates from
-# samples, and which samples grow further depends on the draw. So we check
-# the whole function against every coalition. Each line of the next table is for one batch of 500
-# rows of Heloc, with 14 columns and 20 stand-ins, explained at a cosine of 0.99 with many seeds.
+# samples, and which samples grow further depends on the draw. So we check the whole function against
+# exact values. Each line of the next table is for one batch of 500 rows, explained at a cosine of 0.99
+# with many seeds. The rows are from Heloc, a dataset of loans, with 14 columns and 20 stand-ins.
 #
-# - *Sorted* has the rows with the shortest values last.
+# - *Sorted* has the rows whose output is nearest to the base value last. They tend to be the hard ones.
 # - In *two sources*, the second half is not Heloc at all, but wide random noise.
 # - *With assurance* is the sorted batch again, with `assurance=0.9`.
 #
-# "Mean" and "Worst" are the share of bad rows, over the seeds. "Over 5%" is the share of seeds with
+# "Mean" and "Worst" are the share of bad rows, over the seeds. "Unlucky" is the share of seeds with
 # more than 5% bad rows.
 
 # %% tags=["hide-input"]
@@ -367,7 +376,7 @@ checked = checked.pivot_table("value", "dataset", "measure", sort=False)
 headers = {
     "mean share below": "Mean (%)",
     "largest share below": "Worst (%)",
-    "share of audits over 5%": "Over 5% (%)",
+    "share of audits over 5%": "Unlucky (%)",
 }
 shown = 100 * checked[list(headers)].rename(columns=headers, index=str.capitalize)
 table(shown.rename_axis(index=None, columns=None), 1)
@@ -386,8 +395,8 @@ say(
 #   group. A row's values also depend a little on the rest of its batch, through the surrogate.
 # - The allowance for a sampled reference is checked, and not proved. A large effect that shows in very
 #   few masked copies can escape both the sample and its standard errors.
-# - A model that trees imitate poorly costs more calls, though the promise holds. So does a very rare
-#   class, for which a few stand-ins decide everything.
+# - A model that trees imitate poorly costs more calls, though the promise holds. A very rare class
+#   also costs more, since a few stand-ins decide everything.
 # - The model's calls do not grow with the background, but our own time does, since the surrogate is
 #   asked about every stand-in.
 #

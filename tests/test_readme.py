@@ -38,6 +38,7 @@ def figures():
     calls = by_model.filter(like=": calls").apply(gmean)
     lines = {f"{n:,} rows": f"{n} rows" for n in (100, 1000, 10_000)}
     lines |= {"The best peer": "best peer", "PermutationExplainer": "PermutationExplainer"}
+    lines["as a control"] = "control"
     for label, key in lines.items():
         found[label] = f"{label} |"
         for level in (0.95, 0.99):
