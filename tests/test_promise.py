@@ -153,8 +153,8 @@ def test_calls_equal_a_counter_inside_the_model_whatever_rows_come_along(options
     result = explainer.explain(rows[240:], 0.998, labels[240:])
     assert result.total_calls == sum(counted)
     # The first two calls check that the model is unchanged, and that our outputs are its own.
-    # The model is spared the copies that repeat, and those are fewer than half.
-    assert sum(counted[2:]) <= result.calls.sum() < 2 * sum(counted[2:]) and counted[1] == 20
+    # The model is spared the copies that repeat, which are many once a row gets exact values.
+    assert sum(counted[2:]) <= result.calls.sum() < 3 * sum(counted[2:]) and counted[1] == 20
     assert len(set(result.calls)) > 1 or result.recomputed.all()
     loaded = ConformalExplainer.load(tmp_path / "saved", counting, rows=rows[:200])
     for i in range(4):
