@@ -13,8 +13,9 @@ To learn the paper's method, read these in order:
 6. `conformal`: from the prediction to an interval.
 
 Then `stopping` turns an interval into a decision, and `engine` takes any game through all of that.
-`game` makes a game of a user's table, and `explainer` hands it to the engine. `datasets`,
-`experiment` and `report` serve the book. CONTRIBUTING.md follows a row through the whole module.
+`game` makes a game of a user's table, and `explainer` hands it to the engine. `cpshap.explain` adds
+a surrogate (`approximators.difference`) and an `audit`. `datasets`, `experiment` and `report` serve
+the book. CONTRIBUTING.md follows a row through the whole module.
 """
 
 import os

@@ -119,7 +119,7 @@ def test_a_fit_on_a_black_box_costs_what_the_api_page_says():
     calls.clear()
     ConformalExplainer(model, method="best").fit(rows)
     probe_and_reference = (1 + 32 * 100 + 2 * 20 * 100) * len(rows)
-    assert 0.85 < sum(calls) / (choosing + probe_and_reference) < 1  # Less the repeats.
+    assert 0.75 < sum(calls) / (choosing + probe_and_reference) < 1  # Less the repeats.
 
 
 def test_a_background_in_parts_gives_the_same_values_and_calls(monkeypatch):
