@@ -10,11 +10,8 @@
 # # Use it on your own model
 #
 # Your table is probably not a tidy matrix of standardised numbers, and your model may not be
-# XGBoost. What does it take to get explanations with a guarantee for *that*? One call:
-#
-# :::{code-block} text
-# result = cpshap.explain(model, X, background=rows)
-# :::
+# XGBoost. What does it take to get explanations with a guarantee for *that*? One line:
+# `cpshap.explain(model, X, background=rows)`.
 #
 # This chapter runs it on an untidy table and a neural network, where {term}`TreeSHAP` cannot help.
 # Then it turns to rows that arrive one by one. You can read it without the earlier chapters. To follow
