@@ -122,7 +122,9 @@ def test_the_book_builds_and_a_plain_rebuild_sees_new_data(book, monkeypatch):
     with zipfile.ZipFile(book / "_build/html/handouts.zip") as handouts:
         assert handouts.namelist() == ["handouts/one.ipynb"]
         handout = handouts.read("handouts/one.ipynb").decode()
-    assert "Multiply" in handout and "111" not in handout
+    # Only the cells' text, because their random ids may hold any digits.
+    text = "\n".join(cell.source for cell in nbformat.reads(handout, as_version=4).cells)
+    assert "Multiply" in text and "111" not in text
     assert "My answer" not in page + handout + built(book, "searchindex.js")
 
     up_to_date = [*MAKE, "--question", "_build/.built", "MAKE=false"]
