@@ -26,6 +26,9 @@ class Counted:
 
     def __init__(self, predict: Predict) -> None:
         self._predict = predict
+        self.reset()
+
+    def reset(self) -> None:
         self.calls = 0
         self.seconds = 0.0
 

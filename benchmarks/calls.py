@@ -18,7 +18,7 @@ import shap
 import shapiq
 from scipy.stats import gmean
 
-from benchmarks.black_boxes import CASES, THRESHOLDS, Predict, case_name, hidden_model
+from benchmarks.black_boxes import CASES, THRESHOLDS, Counted, Predict, case_name, hidden_model
 from benchmarks.measuring import Figure
 from cpshap import ConformalExplainer, datasets
 from cpshap.conformal import conformal_rank
@@ -80,38 +80,32 @@ def _ours(data: Dataset, seed: int, kind: str) -> tuple[dict[str, float], np.nda
     splits, predict = hidden_model(data, seed, kind)
     held = splits.calibration[:CALIBRATION_ROWS]
     test = splits.test[:TEST_ROWS]
-    spent = np.zeros(2)  # The model's calls, and its seconds.
+    model = Counted(predict)
     found = {}
-
-    def model(rows: pd.DataFrame) -> np.ndarray:
-        started = time.thread_time()
-        outputs = predict(rows)
-        spent[:] += len(rows), time.thread_time() - started
-        return outputs
-
     truth = None
     for method in METHODS:
-        spent[:] = 0
+        model.reset()
         if method != "no steps":
             explainer = ConformalExplainer(model, method=method, baseline=0.0, progress=False)
             explainer.fit(splits.train[:FIT_ROWS])
-            fitting = spent[0]
-            spent[:] = 0
+            fitting = model.calls
+            model.reset()
         else:  # `best` with `steps=False`. Training ignores that setting, and is not paid twice.
             explainer.steps = False
             explainer._fitted = replace(explainer._fitted, settings=Settings.of(explainer))
             explainer._paid = Paid()  # Or its reference would come free from the last calibration.
         explainer.calibrate(held)
         found[f"{method}: calls to fit"] = fitting
-        found[f"{method}: calls to set up"] = fitting + spent[0]
+        found[f"{method}: calls to set up"] = fitting + model.calls
         truth = explainer.reference(test) if truth is None else truth
         for threshold in THRESHOLDS:
             key = f"{method} at {threshold}"
-            spent[:] = 0
+            model.reset()
             started = time.thread_time()
             result = explainer.explain(test, min_similarity=threshold)
-            found[f"{key}: own ms"] = 1000 * (time.thread_time() - started - spent[1]) / len(test)
-            found[f"{key}: model ms"] = 1000 * spent[1] / len(test)
+            own_seconds = time.thread_time() - started - model.seconds
+            found[f"{key}: own ms"] = 1000 * own_seconds / len(test)
+            found[f"{key}: model ms"] = 1000 * model.seconds / len(test)
             found[f"{key}: calls"] = result.calls.mean()
             found[f"{key}: share below"] = np.mean(cosine(result.values, truth) < threshold)
     truth = explainer.reference(held)

@@ -82,8 +82,7 @@ def _own_orders(
 ) -> np.ndarray:
     """The control: our plain sample, in which each background row has its own orders."""
     game = masking_game(model, background, background=background)
-    model.calls = 0
-    model.seconds = 0
+    model.reset()
     return Reference(game, seed, coalitions)(game.schema.conform(row))[0]
 
 

@@ -4,9 +4,6 @@ A reference's error counts against an item, so a rough one lowers the limit, and
 pays for that. A fine one for all the audited items would cost more than it saves.
 """
 
-from collections.abc import Iterator
-from dataclasses import replace
-
 import numpy as np
 
 from cpshap.audit import AuditSize
@@ -14,7 +11,6 @@ from cpshap.coalitions import Items, take
 from cpshap.engine.core import Engine
 from cpshap.engine.evidence import Notes
 from cpshap.engine.limits import Limits
-from cpshap.engine.walk import RatedValues, never
 from cpshap.reference import ReferenceValues
 from cpshap.similarity import from_angle, to_angle
 from cpshap.stopping import scores_at
@@ -32,11 +28,15 @@ def audit(
     least_doubt: float,
 ) -> Limits:
     """The limits from these items, whose `reference` is precise enough for the threshold."""
-    steps = list(_every_step(engine, items, least_doubt))
+    is_traced = np.ones(len(items), bool)
+    # Kept, so that they can be compared with each finer reference in turn.
+    steps = list(
+        engine.calibration_steps(items, is_traced, most_steps=None, least_doubt=least_doubt)
+    )
     reference = reference.take(np.arange(len(items)))  # A copy.
     finer_threshold = float(from_angle(FINER_ANGLE * np.asarray(to_angle(threshold))))
     is_fine = reference.is_exact | (finer_threshold == threshold)
-    notes = _compared(engine, steps, reference)
+    notes = Notes(engine.measure, reference, is_traced, steps)
     for _ in range(MOST_ROUNDS):
         trace = notes.trace()
         scores = scores_at(trace.doubts, trace.similarities, threshold)
@@ -51,28 +51,10 @@ def audit(
         width = finer.values.shape[1]
         reference.values[deciding[is_better], :width] = finer.values[is_better]
         reference.errors[deciding[is_better], :width] = finer.errors[is_better]
-        notes = _compared(engine, steps, reference)
-    limits = Limits.of(
-        notes.evidence(), size.rule_confidence, wants_steps=True, trusts_reference=False
+        notes = Notes(engine.measure, reference, is_traced, steps)
+    return engine.limits_from(
+        notes, size.rule_confidence, wants_steps=True, least_doubt=least_doubt
     )
-    return replace(limits, measure=engine.measure.name, least_doubt=least_doubt)
-
-
-# The items' positions, their values after one step, and their calls so far.
-TakenStep = tuple[np.ndarray, RatedValues, np.ndarray]
-
-
-def _every_step(engine: Engine, items: Items, least_doubt: float) -> Iterator[TakenStep]:
-    for positions, batch in engine.batches(items):
-        for rated, _ in engine.walk(batch, stops=never, least_doubt=least_doubt):
-            yield positions[rated.which], rated, batch.calls[rated.which]
-
-
-def _compared(engine: Engine, steps: list[TakenStep], reference: ReferenceValues) -> Notes:
-    notes = Notes(engine.measure, reference, is_traced=np.ones(len(reference.values), bool))
-    for positions, rated, calls in steps:
-        notes.add(positions, rated, calls)
-    return notes
 
 
 def _length(errors: np.ndarray) -> np.ndarray:

@@ -13,7 +13,7 @@ from cpshap.approximators.steps import Approximator
 from cpshap.batch import Batch
 from cpshap.coalitions import Game, Items, batches, take
 from cpshap.conformal import Forecast, conformal_rank
-from cpshap.engine.evidence import Notes, items_to_trace
+from cpshap.engine.evidence import Notes, TakenStep, items_to_trace
 from cpshap.engine.explanations import Explanations
 from cpshap.engine.limits import Limits, Trace
 from cpshap.engine.truth import TruthSource, needs_exact_values
@@ -94,8 +94,16 @@ class Engine:
         most_steps = None if steps else 1
         is_traced = items_to_trace(len(items), confidence) if steps else np.ones(len(items), bool)
         notes = self._take_notes(items, reference, is_traced, most_steps, least_doubt)
+        return self.limits_from(notes, confidence, wants_steps=steps, least_doubt=least_doubt)
+
+    def limits_from(
+        self, notes: Notes, confidence: float, *, wants_steps: bool, least_doubt: float
+    ) -> Limits:
         limits = Limits.of(
-            notes.evidence(), confidence, wants_steps=steps, trusts_reference=self.trusts_reference
+            notes.evidence(),
+            confidence,
+            wants_steps=wants_steps,
+            trusts_reference=self.trusts_reference,
         )
         return replace(limits, measure=self.measure.name, least_doubt=least_doubt)
 
@@ -117,7 +125,7 @@ class Engine:
             raise ValueError("These limits were calibrated with another `trust_reference`.")
         check_threshold(min_similarity, self.measure)
         found = Explanations.zeros(len(items), self._width(items))
-        for positions, batch in self.batches(items):
+        for positions, batch in self._batches(items):
             found.put(positions, self._deliver(batch, limits, min_similarity))
         return found
 
@@ -129,7 +137,7 @@ class Engine:
         """
         check_threshold(min_similarity, self.measure)
         found = Explanations.zeros(len(items), self._width(items))
-        for positions, batch in self.batches(items):
+        for positions, batch in self._batches(items):
             part = self._truth.recompute(batch, batch.everyone, min_similarity)
             if not part.recomputed.all():
                 unpaid = np.flatnonzero(~part.recomputed)
@@ -151,7 +159,7 @@ class Engine:
         """The predicted similarity of each item's first step, before any calibration."""
         order = []
         parts = []
-        for positions, batch in self.batches(items):
+        for positions, batch in self._batches(items):
             [(rated, _)] = self.walk(batch, stops=never, most_steps=1)
             order.append(positions)
             parts.append(rated.forecast)
@@ -185,6 +193,15 @@ class Engine:
         steps = self.approximator or GrowingSample(seed=self.seed)
         return walk(batch, self.step_zero, steps, self.measure, stops, most_steps, least_doubt)
 
+    def calibration_steps(
+        self, items: Items, is_traced: np.ndarray, most_steps: int | None, least_doubt: float
+    ) -> Iterator[TakenStep]:
+        """Give every item its first step, and the traced items all of theirs."""
+        for positions, batch in self._batches(items):
+            stops = _stop_untraced(is_traced[positions])
+            for rated, _ in self.walk(batch, stops, most_steps, least_doubt):
+                yield TakenStep(positions[rated.which], rated, calls=batch.calls[rated.which])
+
     def _take_notes(
         self,
         items: Items,
@@ -193,17 +210,12 @@ class Engine:
         most_steps: int | None,
         least_doubt: float = 0,
     ) -> Notes:
-        """Give every item its first step, and the traced items all of theirs."""
         if reference is None:
             reference = self.reference(items)
         if len(reference.values) != len(items):
             raise ValueError(f"`reference` is for {len(reference.values)} items, not {len(items)}.")
-        notes = Notes(self.measure, reference, is_traced)
-        for positions, batch in self.batches(items):
-            stops = _stop_untraced(is_traced[positions])
-            for rated, _ in self.walk(batch, stops, most_steps, least_doubt):
-                notes.add(positions[rated.which], rated, calls=batch.calls[rated.which])
-        return notes
+        steps = self.calibration_steps(items, is_traced, most_steps, least_doubt)
+        return Notes(self.measure, reference, is_traced, steps)
 
     def _deliver(self, batch: Batch, limits: Limits, threshold: float | None) -> Explanations:
         found = Explanations.zeros(len(batch.everyone), batch.n_features)
@@ -284,7 +296,7 @@ class Engine:
         for size in np.unique(sizes).tolist():
             yield np.flatnonzero(sizes == size), self.game.of_size(size)
 
-    def batches(self, items: Items) -> Iterator[tuple[np.ndarray, Batch]]:
+    def _batches(self, items: Items) -> Iterator[tuple[np.ndarray, Batch]]:
         for positions, game in self._by_size(items):
             for part in batches(len(positions), ITEMS_A_BATCH):
                 yield positions[part], Batch(game, take(items, positions[part]))

@@ -1,5 +1,8 @@
 """Noting how each step of the calibration items compares with their reference."""
 
+from collections.abc import Iterable
+from typing import NamedTuple
+
 import numpy as np
 
 from cpshap.conformal import Calibration, Forecast
@@ -20,10 +23,24 @@ def items_to_trace(n_items: int, confidence: float) -> np.ndarray:
     return np.random.default_rng(0).permutation(n_items) < wanted
 
 
+class TakenStep(NamedTuple):
+    """One step of some of the calibration items."""
+
+    positions: np.ndarray  # Among all of those items.
+    rated: RatedValues
+    calls: np.ndarray  # Up to and with this step.
+
+
 class Notes:
     """The steps arrive a batch at a time. Each list here has an array for each step."""
 
-    def __init__(self, measure: Measure, reference: ReferenceValues, is_traced: np.ndarray) -> None:
+    def __init__(
+        self,
+        measure: Measure,
+        reference: ReferenceValues,
+        is_traced: np.ndarray,
+        steps: Iterable[TakenStep],
+    ) -> None:
         self.measure = measure
         self.reference = reference
         self.is_traced = is_traced
@@ -34,8 +51,10 @@ class Notes:
         self.first_positions: list[np.ndarray] = []
         self.first_forecasts: list[Forecast] = []
         self.first_highest = np.ones(len(is_traced))
+        for step in steps:
+            self._add(*step)
 
-    def add(self, positions: np.ndarray, rated: RatedValues, calls: np.ndarray) -> None:
+    def _add(self, positions: np.ndarray, rated: RatedValues, calls: np.ndarray) -> None:
         """Note one step of the items at these positions."""
         n_items = len(self.is_traced)
         if rated.step == len(self.doubts):

@@ -10,7 +10,7 @@ from cpshap.approximators.growing import GrowingSample
 from cpshap.engine import Engine
 from cpshap.explainer.guards import Fingerprint, TrainingRows
 from cpshap.explainer.judged import JudgedApproximator
-from cpshap.explainer.settings import Settings
+from cpshap.explainer.settings import Settings, seed_from
 from cpshap.explainer.training.data import TrainingData
 from cpshap.explainer.training.trainer import Trainer
 from cpshap.explainer.with_surrogate import Steps, for_new_rows, steps_for
@@ -39,8 +39,7 @@ class Fitted:
 
     @classmethod
     def train(cls, settings: Settings, X: object, confidence: float, progress: bool) -> Self:
-        seed = settings.random_state
-        seed = int(np.random.default_rng().integers(2**32) if seed is None else seed)
+        seed = seed_from(settings.random_state)
         table = Table.read(
             settings.model,
             X,

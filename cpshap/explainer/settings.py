@@ -20,6 +20,11 @@ def check_seed(seed: object) -> None:
         raise ValueError(f"`random_state` must be an integer from 0 or None, not {seed!r}.")
 
 
+def seed_from(random_state: int | None) -> int:
+    """A new seed if none was given."""
+    return int(np.random.default_rng().integers(2**32) if random_state is None else random_state)
+
+
 @dataclass(frozen=True, eq=False)
 class Settings:
     """`ConformalExplainer` describes each one."""

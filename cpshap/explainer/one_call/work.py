@@ -8,6 +8,7 @@ import numpy as np
 
 from cpshap.audit import AuditSize
 from cpshap.engine import Explanations, Limits
+from cpshap.explainer.settings import seed_from
 from cpshap.explainer.with_surrogate import Steps
 from cpshap.game.rows import RowsGame
 from cpshap.game.surrogate import Surrogate
@@ -54,9 +55,8 @@ class Work:
 
     @classmethod
     def begin(cls, game: RowsGame, random_state: int | None) -> Self:
-        seed = np.random.default_rng().integers(2**32) if random_state is None else random_state
         return cls(
-            seed=int(seed),
+            seed=seed_from(random_state),
             found=Explanations.zeros(*game.rows.shape),
             is_done=np.zeros(len(game.rows), bool),
             is_audited=np.zeros(len(game.rows), bool),
