@@ -31,7 +31,8 @@ ROWS = 100
 MAY_FAIL = 5
 GROWTH = 2**0.25  # From one budget to the next.
 
-# (model, row, background, coalitions, seed) -> the row's values
+# (model, row, background, coalitions, seed) -> the row's values. A coalition is one call for each
+# background row.
 Estimator = Callable[[Counted, np.ndarray, np.ndarray, int, int], np.ndarray]
 
 
@@ -66,6 +67,19 @@ def _kernel(
     return peer.shap_values(row, nsamples=coalitions, l1_reg=False, silent=True)
 
 
+def _sampling(
+    model: Counted, row: np.ndarray, background: np.ndarray, coalitions: int, seed: int
+) -> np.ndarray:
+    """It draws a stand-in for each call. Half of its calls go to the least certain features."""
+    np.random.seed(seed)  # noqa: NPY002 (shap draws from the global state)
+    peer = shap.SamplingExplainer(model, background)
+    model.calls = 0  # All rows could share the background's outputs.
+    n_calls = coalitions * len(background)
+    return peer.shap_values(
+        row, nsamples=n_calls, min_samples_per_feature=n_calls // (2 * len(row)), silent=True
+    )
+
+
 def _shapiq(
     name: str, model: Counted, row: np.ndarray, background: np.ndarray, coalitions: int, seed: int
 ) -> np.ndarray:
@@ -88,6 +102,7 @@ def _own_orders(
 
 ESTIMATORS: dict[str, Estimator] = {
     "PermutationExplainer": _permutation,
+    "SamplingExplainer": _sampling,
     "LeverageSHAP": partial(_shapiq, "LeverageSHAP"),
     "KernelExplainer": _kernel,
     "OddSHAP": partial(_shapiq, "OddSHAP"),
@@ -119,24 +134,25 @@ class Search:
         n_stand_ins, d = self.workload.background.shape
         one_pass = 2 * d + 1
         by_orders = [one_pass * passes for passes in _growing(first=1, below=1000)]
-        permutation = self.cheapest(["PermutationExplainer"], by_orders, threshold)
-        control = self.cheapest(["control"], by_orders, threshold)
+        permutation = self.cheapest([(n, "PermutationExplainer") for n in by_orders], threshold)
+        control = self.cheapest([(n, "control") for n in by_orders], threshold)
         assert permutation is not None and control is not None
         # The others send one row for each coalition and stand-in, so larger budgets cannot win.
-        cheaper = _growing(first=d + 2, below=permutation.calls / n_stand_ins)
-        regression = self.cheapest(list(REGRESSIONS), cheaper, threshold)
+        most = permutation.calls / n_stand_ins
+        trials = [(n, "SamplingExplainer") for n in _growing(first=4, below=most)]
+        trials += [(n, name) for n in _growing(first=d + 2, below=most) for name in REGRESSIONS]
         return {
-            "best peer": regression or permutation,
+            "best peer": self.cheapest(sorted(trials), threshold) or permutation,
             "PermutationExplainer": permutation,
             "control": control,
         }
 
-    def cheapest(self, names: list[str], budgets: list[int], threshold: float) -> Cost | None:
-        for budget in budgets:
-            for name in names:
-                if self.passes(name, budget, threshold):
-                    runs = pd.DataFrame([self.known[name, budget, row] for row in range(ROWS)])
-                    return Cost(name, runs["calls"].mean(), runs["own_seconds"].median())
+    def cheapest(self, trials: list[tuple[int, str]], threshold: float) -> Cost | None:
+        """The first trial that passes. Each is a budget and the name of an estimator."""
+        for budget, name in trials:
+            if self.passes(name, budget, threshold):
+                runs = pd.DataFrame([self.known[name, budget, row] for row in range(ROWS)])
+                return Cost(name, runs["calls"].mean(), runs["own_seconds"].median())
         return None
 
     def passes(self, name: str, budget: int, threshold: float) -> bool:

@@ -19,6 +19,7 @@ class Batch(Game):
         self.n_features = game.n_features
         self.n_stand_ins = game.n_stand_ins
         self.knows_players = game.knows_players
+        self.has_formula = game.has_formula
         self.everyone = np.arange(len(items))
         self.calls = np.full(len(items), game.calls_for_both_ends)
         self._output = checked_worths(game.output(items), (len(items),))
@@ -40,6 +41,9 @@ class Batch(Game):
         worths = self.game.against(take(self.items, which), stand_ins, coalitions)
         np.add.at(self.calls, which, coalitions[..., 0].size)
         return checked_worths(worths, (len(which), *coalitions.shape[:2]))
+
+    def by_formula(self, which: np.ndarray) -> np.ndarray:
+        return self.game.by_formula(take(self.items, which))
 
     def in_parts(self, size: int) -> Iterator[tuple[slice, Game]]:
         for stand_ins, game in self.game.in_parts(size):

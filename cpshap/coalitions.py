@@ -25,6 +25,7 @@ class Game:
     n_features: int
     n_stand_ins = 1  # A worth is the mean of this many model calls, one for each background row.
     knows_players = False  # Whether `players` is exact, and not just an upper bound.
+    has_formula = False  # Whether `by_formula` works.
 
     def __call__(self, items: Items, coalitions: np.ndarray) -> np.ndarray:
         """The worths, shaped (items, coalitions).
@@ -64,6 +65,10 @@ class Game:
 
         `stand_ins` holds their positions for each item, shaped (items, stand-ins).
         """
+        raise NotImplementedError
+
+    def by_formula(self, items: Items) -> np.ndarray:
+        """The exact Shapley values, for a game that can work them out with no coalition."""
         raise NotImplementedError
 
     def in_parts(self, size: int) -> Iterator[tuple[slice, "Game"]]:

@@ -42,7 +42,7 @@ class TruthSource:
     def reference(
         self, batch: Batch, which: np.ndarray, threshold: float | None, progress: bool = False
     ) -> ReferenceValues:
-        reference = Reference(batch, self.seed, self.n_coalitions, self.precision)
+        reference = Reference(batch, self.seed, self.n_coalitions, self.precision, not self.is_trusted)
         if self.is_trusted:
             values = reference(which, progress)
             is_exact = np.full(len(which), reference.is_exact)

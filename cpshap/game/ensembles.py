@@ -42,6 +42,7 @@ IDENTITY = (
     "squared_error",
     "absolute_error",
 )
+LIGHTGBMS_INFINITY = 1e300  # As `dump_model` writes it.
 
 
 class Tree(NamedTuple):
@@ -64,6 +65,13 @@ class Ensemble:
     raw_scores: Callable[[np.ndarray], np.ndarray]
     precision: type[np.floating] = np.float32  # In which the model compares cells with thresholds.
     missing: float = np.nan  # A number that the model reads as a missing cell.
+
+    @cached_property
+    def weights(self) -> np.ndarray | None:
+        """Each raw score's weight, if the link does no more than add them up. Else None."""
+        each_alone = np.eye(len(self.groups))
+        weights = self.link(each_alone)
+        return weights if np.allclose(self.link(-each_alone), -weights) else None
 
     @cached_property
     def checksum(self) -> int:
@@ -241,12 +249,14 @@ def _lightgbm_tree(root: dict[str, Any]) -> Tree | None:
             )
         )
         queue += [node["left_child"], node["right_child"]]
+    thresholds = np.array([node.threshold for node in nodes])
+    thresholds[abs(thresholds) == LIGHTGBMS_INFINITY] *= np.inf
     return Tree(
         left=np.array([node.left for node in nodes]),
         right=np.array([node.right for node in nodes]),
         missing_goes_left=np.array([node.missing_goes_left for node in nodes]),
         feature=np.array([node.feature for node in nodes]),
-        threshold=_at_most(np.array([node.threshold for node in nodes])),
+        threshold=_at_most(thresholds),
         value=np.array([node.value for node in nodes]),
     )
 

@@ -183,7 +183,11 @@ class TreeGame(TableGame):
     def __init__(self, predict: Predictor, forest: "Forest") -> None:
         super().__init__(predict)
         self.forest = forest
+        self.has_formula = forest.ensemble.weights is not None
         self.stand_ins = self._cells(self.schema.background)
+
+    def by_formula(self, rows: pd.DataFrame) -> np.ndarray:
+        return self.forest.values(self._cells(rows), self.stand_ins, self.schema.players.owners)
 
     def over(self, background: pd.DataFrame) -> "TreeGame":
         return TreeGame(super().over(background).predict, self.forest)

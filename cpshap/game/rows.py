@@ -24,6 +24,7 @@ class RowsGame(Game):
         self.n_features = games[0].n_features
         self.n_stand_ins = games[0].n_stand_ins
         self.knows_players = all(game.knows_players for game in games)
+        self.has_formula = all(game.has_formula for game in games)
         self.is_compiled = all(isinstance(game, TreeGame) for game in games)
         self.everyone = np.arange(len(rows))
         self.has_choice = len(games) > 1
@@ -47,6 +48,9 @@ class RowsGame(Game):
         return self._ask(
             which, lambda game, some, places: game.against(some, stand_ins[places], coalitions)
         )
+
+    def by_formula(self, which: np.ndarray) -> np.ndarray:
+        return self._ask(which, lambda game, some, _: game.by_formula(some))
 
     def copy_outputs(self, which: np.ndarray, stand_in: np.ndarray, kept: np.ndarray) -> np.ndarray:
         """The outputs of masked copies, each with its own row, stand-in and coalition."""

@@ -1,4 +1,4 @@
-"""A tree ensemble in flat arrays, which gives the outputs of masked rows."""
+"""A tree ensemble in flat arrays, which gives the outputs of masked rows, or exact values."""
 
 import numpy as np
 import pandas as pd
@@ -7,6 +7,8 @@ from cpshap.coalitions import batches
 from cpshap.game import treewalk
 from cpshap.game.cells import as_floats
 from cpshap.game.ensembles import Ensemble, Tree
+from cpshap.game.treevalues import tree_values
+from cpshap.reference.exact import ROUNDING
 
 SCORES_A_BATCH = 2**17  # Small batches keep the link's temporary arrays in the processor's cache.
 
@@ -33,7 +35,8 @@ class Forest:
         """The numbers rounded to the model's precision, with NaN for those it reads as missing."""
         cells = np.array(numbers, self.ensemble.precision, order="C")
         cells[cells == self.ensemble.precision(self.ensemble.missing)] = np.nan
-        return cells.astype(np.float64, copy=False)
+        # A split at infinity parts gaps from numbers, and an infinite cell goes with the numbers.
+        return cells.astype(np.float64, copy=False).clip(max=np.finfo(np.float64).max)
 
     def outputs(
         self,
@@ -66,6 +69,20 @@ class Forest:
                 np.add(tree_sum[..., :n_coalitions], constant, out=score)
             outputs[part] = self.ensemble.link(np.moveaxis(scores, 0, -1))
         return outputs
+
+    def values(self, cells: np.ndarray, stand_ins: np.ndarray, owners: np.ndarray) -> np.ndarray:
+        """The exact Shapley values of a sum of trees. `owners` has each column's player."""
+        assert self.ensemble.weights is not None
+        values = np.zeros((len(cells), owners.max() + 1))
+        for index in np.flatnonzero(self.ensemble.weights):
+            nodes, roots = self.groups[index]
+            trees = self.ensemble.groups[index]
+            worths = np.hstack([tree.value * (tree.left < 0) for tree in trees], dtype=np.float64)
+            worths *= self.ensemble.weights[index]
+            found = tree_values(nodes, roots, worths, owners, cells, stand_ins)
+            # Equal leaves cancel, but for rounding.
+            values += np.where(abs(found) > ROUNDING * abs(worths).max(), found, 0)
+        return values
 
     def forked(self, cells: np.ndarray, stand_ins: np.ndarray) -> np.ndarray:
         """For each row, the features on which a split sends it another way than a stand-in."""

@@ -83,6 +83,7 @@ class Reference:
         seed: int = 0,
         n_coalitions: int | None = None,
         precision: Precision | None = None,
+        uses_formula: bool = True,
     ) -> None:
         self.game = game
         self.seed = seed
@@ -91,8 +92,9 @@ class Reference:
         d = game.n_features
         if n_coalitions is not None and n_coalitions < 2 * d:
             raise ValueError(f"{d} features need at least {2 * d} coalitions, not {n_coalitions}.")
+        self.uses_formula = uses_formula and game.has_formula and n_coalitions is None
         has_few_features = d <= self.precision.max_exact_features
-        self.is_exact = d <= 1 or (has_few_features and n_coalitions is None)
+        self.is_exact = d <= 1 or self.uses_formula or (has_few_features and n_coalitions is None)
         self._uses_orders = game.n_stand_ins > 1
         # A sample's size is counted in passes over a background, and else in pairs.
         self._coalitions_a_unit = coalitions_a_pass(d) if self._uses_orders else 2
@@ -115,7 +117,7 @@ class Reference:
 
     def of(self, game: Game) -> "Reference":
         """The same reference for another game."""
-        return Reference(game, self.seed, self.n_coalitions, self.precision)
+        return Reference(game, self.seed, self.n_coalitions, self.precision, self.uses_formula)
 
     def with_errors(self, items: Items, progress: bool = False) -> ReferenceValues:
         """The same values as a call gives, with their standard errors."""
@@ -141,7 +143,7 @@ class Reference:
                 if not self.is_exact:
                     rough = self._sample_until_precise(items, rough, is_precise, found)
                 if self.can_be_exact and len(rough):
-                    found.values[rough] = exact_values(self.game, take(items, rough))
+                    found.values[rough] = self._exact_values(take(items, rough))
                     found.errors[rough] = 0
                     found.is_exact[rough] = True
         return found
@@ -169,7 +171,7 @@ class Reference:
         for positions in _in_batches(len(items), ITEMS_A_BATCH, progress):
             some = take(items, positions)
             if self.is_exact:
-                found.values[positions] = exact_values(self.game, some)
+                found.values[positions] = self._exact_values(some)
                 continue
             sample = self._new_sample(some)
             moving = np.arange(len(positions))
@@ -184,6 +186,9 @@ class Reference:
                     allowed = self.precision.tolerance * np.linalg.norm(after, axis=1)
                     moving = moving[change > allowed]
         return found
+
+    def _exact_values(self, items: Items) -> np.ndarray:
+        return self.game.by_formula(items) if self.uses_formula else exact_values(self.game, items)
 
     def _new_sample(self, items: Items) -> Sample:
         kind = OrderSample if self._uses_orders else RegressionSample
