@@ -72,8 +72,10 @@ def _fit_rule(tree: ClassifierMixin) -> tuple[np.ndarray, np.ndarray]:
     train = np.zeros((len(corners), RULES_COLUMNS))
     train[:, : len(RULES_CUTS)] = RULES_CUTS + corners
     tree.fit(train, (corners > 0).all(axis=1))
-    table = np.random.default_rng(0).normal(size=(BACKGROUND_ROWS + POOL_ROWS, RULES_COLUMNS))
-    return table[:BACKGROUND_ROWS], table[BACKGROUND_ROWS:]
+    table = np.random.default_rng(0).normal(size=(2 * POOL_ROWS, RULES_COLUMNS))
+    rows, others = np.split(table, [POOL_ROWS])
+    # It fires for no stand-in, so that many rows' true values are all zero.
+    return others[~tree.predict(others)][:BACKGROUND_ROWS], rows
 
 
 def _exact(model: object, case: str, rows: np.ndarray, background: np.ndarray) -> np.ndarray:

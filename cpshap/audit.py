@@ -20,7 +20,8 @@ HIGHEST_RANK = 9
 RANK_OVER_ROOT_OF_ROWS = 1 / 8  # The rank grows with the root of the batch's size.
 # One of the failures that the confidence allows is kept for rows that `max_calls` cuts short.
 SPARE_RANKS = 1
-LARGEST_SHARE = 0.25  # An audit of more of the batch than this would hardly repay its calls.
+# An audited row costs about twice a reference, so an audit of more of the batch would not repay.
+LARGEST_SHARE = 0.5
 MOST_GROWTH_FOR_ASSURANCE = 10  # Times the rows that the promise on average needs.
 
 

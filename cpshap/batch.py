@@ -1,11 +1,14 @@
-"""A game together with some of its items, and a count of the model calls that each has cost."""
+"""A game together with some of its items, and what each has cost and shown so far."""
 
 import copy
 from collections.abc import Iterator
+from math import prod
 
 import numpy as np
 
 from cpshap.coalitions import Game, Items, take
+
+ROUNDING = 1e-12  # A number this small, relative to its neighbours, is a rounding error.
 
 
 class Batch(Game):
@@ -24,30 +27,29 @@ class Batch(Game):
         self.calls = np.full(len(items), game.calls_for_both_ends)
         self._output = checked_worths(game.output(items), (len(items),))
         self._base = checked_worths(game.base(items), (len(items),))
+        self._lowest = np.minimum(self._output, self._base)
+        self._highest = np.maximum(self._output, self._base)
 
     def __call__(self, which: np.ndarray, coalitions: np.ndarray) -> np.ndarray:
         worths = self.game(take(self.items, which), coalitions)
-        self._count(which, coalitions)
-        return checked_worths(worths, (len(which), coalitions.shape[-2]))
+        return self._noted(which, worths, coalitions.shape[-2:-1], calls_a_worth=self.n_stand_ins)
 
     def by_stand_in(self, which: np.ndarray, coalitions: np.ndarray) -> np.ndarray:
         worths = self.game.by_stand_in(take(self.items, which), coalitions)
-        self._count(which, coalitions)
-        return checked_worths(worths, (len(which), *coalitions.shape[:2]))
+        return self._noted(which, worths, coalitions.shape[:2])
 
     def against(
         self, which: np.ndarray, stand_ins: np.ndarray, coalitions: np.ndarray
     ) -> np.ndarray:
         worths = self.game.against(take(self.items, which), stand_ins, coalitions)
-        np.add.at(self.calls, which, coalitions[..., 0].size)
-        return checked_worths(worths, (len(which), *coalitions.shape[:2]))
+        return self._noted(which, worths, coalitions.shape[:2])
 
     def by_formula(self, which: np.ndarray) -> np.ndarray:
         return self.game.by_formula(take(self.items, which))
 
     def in_parts(self, size: int) -> Iterator[tuple[slice, Game]]:
         for stand_ins, game in self.game.in_parts(size):
-            part = copy.copy(self)  # A shallow copy, so that it counts in the same `calls`.
+            part = copy.copy(self)  # A shallow copy, so that it notes in the same arrays.
             part.game = game
             part.n_stand_ins = game.n_stand_ins
             yield stand_ins, part
@@ -61,8 +63,21 @@ class Batch(Game):
     def players(self, which: np.ndarray) -> np.ndarray:
         return self.game.players(take(self.items, which))
 
-    def _count(self, which: np.ndarray, coalitions: np.ndarray) -> None:
-        np.add.at(self.calls, which, self.n_stand_ins * coalitions.shape[-2])
+    def span(self, which: np.ndarray) -> np.ndarray:
+        """The range of each item's worths so far. It is 0 while no feature has shown an effect."""
+        span = self._highest[which] - self._lowest[which]
+        return np.where(span > ROUNDING * abs(self._highest[which]), span, 0)
+
+    def _noted(
+        self, which: np.ndarray, worths: np.ndarray, shape: tuple[int, ...], calls_a_worth: int = 1
+    ) -> np.ndarray:
+        """The checked worths, of which each item must have this `shape`."""
+        worths = checked_worths(worths, (len(which), *shape))
+        by_item = worths.reshape(len(which), prod(shape))
+        np.add.at(self.calls, which, calls_a_worth * prod(shape))
+        np.minimum.at(self._lowest, which, by_item.min(axis=1, initial=np.inf))
+        np.maximum.at(self._highest, which, by_item.max(axis=1, initial=-np.inf))
+        return worths
 
 
 def checked_worths(worths: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:

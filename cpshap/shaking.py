@@ -17,6 +17,7 @@ CELLS_AT_ONCE = 2**15
 # Errors are enlarged before we vouch for a similarity. They are estimates themselves, and a sample
 # that has missed a rare, large effect also underrates its error.
 CAUTION = 1.5
+USUAL_CONFIDENCE = 0.95  # The one that `CAUTION` is for.
 
 
 def shaken_similarities(
@@ -39,9 +40,16 @@ def shaken_similarities(
     return found
 
 
-def vouched_similarity(measure: Similarity, values: np.ndarray, errors: np.ndarray) -> np.ndarray:
-    """A similarity to the true values that a sampled reference is all but sure to have."""
-    return shaken_similarities(measure, values, values, errors, CAUTION).min(axis=1)
+def vouched_similarity(
+    measure: Similarity, values: np.ndarray, errors: np.ndarray, confidence: float
+) -> np.ndarray:
+    """An estimate of the similarity to the true values that a sample has, at this confidence.
+
+    The chance of a larger error falls at least exponentially, so the caution grows with the
+    logarithm of the risk.
+    """
+    caution = 1 + (CAUTION - 1) * np.log(1 - confidence) / np.log(1 - USUAL_CONFIDENCE)
+    return shaken_similarities(measure, values, values, errors, caution).min(axis=1)
 
 
 class Range(NamedTuple):

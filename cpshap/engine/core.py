@@ -134,8 +134,9 @@ class Engine:
     ) -> Explanations:
         """The reference for every item, refined as far as that similarity needs.
 
-        This needs no calibration, and `confidence` is only for the error bars. An item for which
-        there are too few calls left gets the steps that they pay for, with no claim about those.
+        This needs no calibration. A higher `confidence` takes a larger sample, and gives longer
+        error bars. An item for which there are too few calls left gets the steps that they pay for,
+        with no claim about those.
         """
         check_threshold(min_similarity, self.measure)
         found = Explanations.zeros(len(items), self._width(items))
@@ -161,18 +162,22 @@ class Engine:
         return Forecast.join(parts).take(np.argsort(np.concatenate(order)))
 
     def reference(
-        self, items: Items, min_similarity: float | None = None, progress: bool = False
+        self,
+        items: Items,
+        min_similarity: float | None = None,
+        progress: bool = False,
+        confidence: float = 0.95,
     ) -> ReferenceValues:
         """The slow values, with their standard errors.
 
-        A sampled reference runs until it settles or, with `min_similarity`, until it is all but
-        sure to be that similar to the true values.
+        A sampled reference runs until it settles or, with `min_similarity`, until it can vouch
+        for that similarity to the true values, at this `confidence`.
         """
         check_threshold(min_similarity, self.measure)
         found = ReferenceValues.zeros(len(items), self._width(items))
         for positions, game in self._by_size(items):
             batch = Batch(game, take(items, positions))
-            part = self._truth.reference(batch, batch.everyone, min_similarity, progress)
+            part = self._truth.reference(batch, min_similarity, confidence, progress)
             found.values[positions, : game.n_features] = part.values
             found.errors[positions, : game.n_features] = part.errors
             found.is_exact[positions] = part.is_exact
@@ -238,6 +243,8 @@ class Engine:
         with suppress(OutOfCallsError):
             for rated, has_stopped in self.walk(batch, stops, most_steps, limits.least_doubt):
                 taken.append(rated)
+                if threshold is not None:  # Values that rest on no effect at all are not kept.
+                    has_stopped = has_stopped & (batch.span(rated.which) > 0)
                 quality = limits.quality(rated, threshold, self.measure.lowest)
                 stopped = rated.which[has_stopped]
                 found.values[stopped] = rated.values[has_stopped]

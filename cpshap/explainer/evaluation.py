@@ -25,7 +25,8 @@ def report_on(
     limits: Mapping[Hashable, Limits],
 ) -> pd.Series | pd.DataFrame:
     """One line for all the rows, after one for each group if there are groups."""
-    similarity = np.where(result.recomputed, 1, measure(result.values, reference))
+    is_the_truth = result.recomputed & (result.similarity == 1)  # Exact, or a trusted sample.
+    similarity = np.where(is_the_truth, 1, measure(result.values, reference))
     is_outside = ~reaches(similarity, result.lower) | (similarity > result.upper)
     by_row = pd.DataFrame(
         {

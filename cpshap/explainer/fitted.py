@@ -8,7 +8,7 @@ import numpy as np
 
 from cpshap.approximators.growing import GrowingSample
 from cpshap.engine import Engine
-from cpshap.explainer.guards import Fingerprint, TrainingRows
+from cpshap.explainer.guards import Fingerprint, UsedRows
 from cpshap.explainer.judged import JudgedApproximator
 from cpshap.explainer.settings import Settings, seed_from
 from cpshap.explainer.training.data import TrainingData
@@ -31,7 +31,7 @@ class Fitted:
     step_zero: JudgedApproximator | None  # `adaptive` and `surrogate` have none.
     sample: Steps
     fingerprint: Fingerprint
-    training_rows: TrainingRows
+    training_rows: UsedRows
     trainer: Trainer | None  # It has the rows of `fit`, which files of versions 1 and 2 lack.
     stand_in_positions: np.ndarray | None  # Of the default background, in those rows.
     output_version: int = OUTPUT_VERSION
@@ -52,7 +52,7 @@ class Fitted:
         )
         games = table.games
         fingerprint = Fingerprint.take(games[0], table.witnesses)
-        reference = Reference(games[0], seed, settings.reference_coalitions)
+        reference = settings.reference(games[0], seed)
         trainer = Trainer(TrainingData(games, table.rows, reference, progress), settings)
         if trainer.own_explainer is not None:
             trainer.own_explainer.refuse_batch_dependence(
@@ -65,7 +65,7 @@ class Fitted:
             step_zero=None,
             sample=GrowingSample(seed=seed),
             fingerprint=fingerprint,
-            training_rows=TrainingRows.take(table.rows),
+            training_rows=UsedRows.take(table.rows),
             trainer=trainer,
             stand_in_positions=table.stand_in_positions,
         )
@@ -107,14 +107,14 @@ class Fitted:
         self.check_model()
         return checked_game(self.games, X)
 
-    def engine(self, game: RowsGame) -> Engine:
-        """Its items are positions in the game's rows."""
+    def engine(self, game: RowsGame, seed_offset: int = 0) -> Engine:
+        """Its items are positions in the game's rows. An offset gives it other samples."""
         plain = Engine(
             game=game,
             approximator=self.sample,
             similarity=self.settings.similarity,
             step_zero=None if self.step_zero is None else partial(self.step_zero.fast_values, game),
-            seed=self.reference.seed,
+            seed=self.reference.seed + seed_offset,
             reference_coalitions=self.reference.n_coalitions,
             precision=self.reference.precision,
             trust_reference=self.settings.trust_reference,

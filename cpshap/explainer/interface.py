@@ -21,7 +21,8 @@ from cpshap.engine.core import ITEMS_A_BATCH, check_threshold
 from cpshap.explainer.evaluation import report_on
 from cpshap.explainer.fitted import Fitted
 from cpshap.explainer.groups import Members, members_of, require_calibrated, require_enough
-from cpshap.explainer.paid import USUAL_COSINE, Paid, fineness
+from cpshap.explainer.guards import UsedRows
+from cpshap.explainer.paid import Paid
 from cpshap.explainer.promise import Promise
 from cpshap.explainer.result import Result, result_of
 from cpshap.explainer.saved import archive
@@ -41,6 +42,8 @@ from cpshap.reference import ReferenceValues
 from cpshap.similarity import Similarity, measure
 
 NOT_FITTED = "Call `fit` first, and then `calibrate`."
+USUAL_COSINE = 0.99  # A reference that is not refined for a threshold can judge about this.
+SEED_OFFSET_TO_EVALUATE = 3  # Past the seeds of the steps and of the reference.
 
 
 @dataclass(frozen=True)
@@ -182,7 +185,7 @@ class ConformalExplainer:
         holds either way.
 
         If the model fails or you press Ctrl-C, call this again: it goes on from what has been paid
-        for. Rows that `evaluate` was just given do not pay for their reference again.
+        for. Rows that `evaluate` was just given do not pay again for the same reference.
         """
         fitted = self._checked_fit()
         check_threshold(min_similarity, measure(self.similarity))
@@ -190,7 +193,7 @@ class ConformalExplainer:
             game = fitted.game_on(X)
             members = members_of(groups, X, len(game.rows))
             require_enough(members, self.confidence)
-            fitted.training_rows.check(game.rows)
+            fitted.training_rows.refuse_in(game.rows, used_by="fit")
             game = game.with_own_rows()
             ledger.memo = self._paid.memo  # Only now, because the checks need fresh answers.
             reference = self._paid.reference(
@@ -210,20 +213,25 @@ class ConformalExplainer:
         apart from any rows that the result marks as `unsettled`.
         """
         with self._working() as ledger:
-            return self._explain(X, min_similarity, groups, ledger)[0]
+            self._require_calibration()
+            game = self._checked_fit().game_on(X)
+            members = members_of(groups, X, len(game.rows))
+            return self._explain(game, members, min_similarity, ledger)
 
     def reference(self, X: object, min_similarity: float | None = None) -> np.ndarray:
-        """The slow values: exact up to 12 features, and else sampled until they settle.
+        """The slow values: exact for a sum of trees or up to 12 features, and else sampled.
 
-        With `min_similarity`, a sample grows until it is all but sure to be that similar to the
-        true values. These are the values that `explain` gives a row that it recomputes.
+        A sample grows until it settles or, with `min_similarity`, until it vouches for that
+        similarity to the true values. These are the values that `explain` gives a row that it
+        recomputes.
         """
         with self._working():
             game = self._checked_fit().game_on(X)
             engine = self._engine_as_calibrated(game)
             if min_similarity is None:
                 engine = replace(engine, sampler=None)  # The same values under every method.
-            return engine.reference(game.everyone, min_similarity).values
+            confidence = self._checked_confidence()
+            return engine.reference(game.everyone, min_similarity, confidence=confidence).values
 
     def evaluate(
         self, X: object, groups: ArrayLike | None = None, min_similarity: float | None = None
@@ -235,17 +243,23 @@ class ConformalExplainer:
         false (0) if `p_value` is at most 0.01. That is the exact chance of so many rows outside
         their intervals, if these rows are like the calibration rows.
 
+        The rows of `fit` and of `calibrate` are refused. A row whose values are a sampled
+        reference is scored against a second, independent sample.
+
         With `groups` the report is a DataFrame, with a line for each group and one for
         `"all rows"`. The p-values then allow for the number of groups.
         """
+        self._require_calibration()
+        fitted = self._checked_fit()
         with self._working() as ledger:
-            result, game, members = self._explain(X, min_similarity, groups, ledger)
-            engine = self._engine_as_calibrated(game)
-            # At least the usual reference, which `calibrate` can then use too.
-            is_stricter = fineness(min_similarity, engine.measure) > fineness(None, engine.measure)
-            threshold = min_similarity if is_stricter else None
-            reference = self._paid.reference(engine, game, threshold, self.progress)
-        return report_on(result, reference.values, engine.measure, members, self._limits)
+            game = fitted.game_on(X)
+            members = members_of(groups, X, len(game.rows))
+            fitted.training_rows.refuse_in(game.rows, used_by="fit")
+            if self._calibration_rows is not None:
+                UsedRows.take(self._calibration_rows.game.rows).refuse_in(game.rows, "calibrate")
+            result = self._explain(game, members, min_similarity, ledger)
+            reference = self._reference_to_score(result, game)
+        return report_on(result, reference, measure(self.similarity), members, self._limits)
 
     def forecast(self, X: object) -> Forecast:
         """The judge's prediction and difficulty for each row, before any calibration."""
@@ -449,12 +463,25 @@ class ConformalExplainer:
         confidence = self._checked_confidence()
         self._limits = {label: limits.at(confidence) for label, limits in self._limits.items()}
 
-    def _engine_as_calibrated(self, game: RowsGame) -> Engine:
+    def _engine_as_calibrated(self, game: RowsGame, seed_offset: int = 0) -> Engine:
         """The limits of an older file trust the reference, whatever the setting says."""
-        engine = self._checked_fit().engine(game)
+        engine = self._checked_fit().engine(game, seed_offset)
         if any(limits.trusts_reference for limits in self._limits.values()):
             return replace(engine, trust_reference=True)
         return engine
+
+    def _reference_to_score(self, result: Result, game: RowsGame) -> np.ndarray:
+        """At least as fine as the usual reference, which `calibrate` can then use too."""
+        threshold = result.min_similarity
+        if threshold is not None and result.measure == "cosine" and threshold <= USUAL_COSINE:
+            threshold = None
+        engine = self._engine_as_calibrated(game)
+        values = self._paid.reference(engine, game, threshold, self.progress).values
+        sampled = np.flatnonzero(result.recomputed & ~result.exact)
+        if len(sampled) and not engine.trusts_reference:  # A sample would agree with itself.
+            independent = self._engine_as_calibrated(game, SEED_OFFSET_TO_EVALUATE)
+            values[sampled] = independent.reference(sampled, threshold, self.progress).values
+        return values
 
     def _calibrate_on(self, rows: CalibrationRows) -> None:
         fitted = self._checked_fit()
@@ -478,15 +505,12 @@ class ConformalExplainer:
         self._calibration_rows = rows
 
     def _explain(
-        self, X: object, min_similarity: float | None, groups: ArrayLike | None, ledger: Ledger
-    ) -> tuple[Result, RowsGame, Members]:
-        self._require_calibration()
+        self, game: RowsGame, by_group: Members, min_similarity: float | None, ledger: Ledger
+    ) -> Result:
         self._update_limits()
         limits = self._limits
         fitted = self._checked_fit()
-        game = fitted.game_on(X)
         engine = self._engine_as_calibrated(game)
-        by_group = members_of(groups, X, len(game.rows))
         require_calibrated(by_group, limits)
         found = Explanations.zeros(len(game.rows), game.n_features)
         for label, members in by_group.items():
@@ -498,10 +522,10 @@ class ConformalExplainer:
             confidence=self.confidence,
             measure=engine.measure.name,
             min_similarity=min_similarity,
-            is_by_group=groups is not None,
+            is_by_group=None not in by_group,
             is_about_reference=engine.trusts_reference,
         )
-        result = result_of(
+        return result_of(
             found,
             subject_of_rows(game, column_order=np.arange(game.rows.shape[1])),
             promise,
@@ -509,4 +533,3 @@ class ConformalExplainer:
             total_calls=ledger.calls,
             audited=np.zeros(len(game.rows), bool),
         )
-        return result, game, by_group

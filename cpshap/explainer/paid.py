@@ -12,24 +12,14 @@ from cpshap.game.rows import RowsGame
 from cpshap.memo import Memo
 from cpshap.progress import progress_bar
 from cpshap.reference import ITEMS_A_BATCH, ReferenceValues
-from cpshap.similarity import Measure
 
 ROWS_AT_ONCE = 16  # Of a black box. A failure keeps the finished rows, and the memo holds the rest.
-USUAL_COSINE = 0.99  # A reference that is not refined for a threshold can judge about this.
 
 
 class KnownRow(NamedTuple):
     values: np.ndarray
     errors: np.ndarray
     is_exact: bool
-    fineness: float
-
-
-def fineness(threshold: float | None, measure: Measure) -> float:
-    """The similarity that a reference can judge, if it was computed for this threshold."""
-    if threshold is not None:
-        return threshold
-    return USUAL_COSINE if measure.name == "cosine" else -np.inf
 
 
 @dataclass
@@ -38,7 +28,8 @@ class Paid:
 
     known: dict[int, KnownRow] = field(default_factory=dict)  # By the row's hash.
     rows: pd.DataFrame | None = None  # Some cells are hashed by identity, and so must stay alive.
-    is_trusted: bool = False  # Whether those references were taken for the true values.
+    # Their threshold, and whether they were trusted. Reusing others would change a calibration.
+    made_for: tuple[float | None, bool] | None = None
     memo: Memo = field(default_factory=Memo)
 
     def reference(
@@ -46,19 +37,18 @@ class Paid:
     ) -> ReferenceValues:
         """The reference of all the game's rows. Only the rows that are not known cost calls."""
         hashes = game.keys.tolist()
-        earlier = self.known if self.is_trusted == engine.trusts_reference else {}
+        wanted = (threshold, engine.trusts_reference)
+        earlier = self.known if self.made_for == wanted else {}
         known = {key: earlier[key] for key in hashes if key in earlier}
-        wanted = fineness(threshold, engine.measure)
-        known = {key: row for key, row in known.items() if row.is_exact or row.fineness >= wanted}
         self.known = known
         self.rows = game.rows
-        self.is_trusted = engine.trusts_reference
+        self.made_for = wanted
         due = np.flatnonzero([key not in known for key in hashes])
         with progress_bar(progress, "Reference values", total=len(due), unit="row") as bar:
             for part in batches(len(due), ITEMS_A_BATCH if game.is_compiled else ROWS_AT_ONCE):
                 found = engine.reference(due[part], threshold)
                 for position, values, errors, is_exact in zip(due[part], *found, strict=True):
-                    known[hashes[position]] = KnownRow(values, errors, is_exact, wanted)
+                    known[hashes[position]] = KnownRow(values, errors, is_exact)
                 bar.update(len(due[part]))
         rows = [known[key] for key in hashes]
         return ReferenceValues(

@@ -11,6 +11,7 @@ class Promise:
     is_by_group: bool
     is_about_reference: bool = False  # And not about the true values.
     n_audited: int | None = None  # None for a calibrated explainer, which makes no audit.
+    n_estimated: int = 0  # The rows that have neither exact values nor an audit for their group.
     assurance: float | None = None
     ran_out_of_calls: bool = False
 
@@ -22,7 +23,7 @@ class Promise:
         """`noun` is what one item is called, such as "row"."""
         if not n_unsettled:
             return self._for_settled_rows(noun)
-        cap = "`max_calls`" if self.ran_out_of_calls else "The most calls allowed"
+        cap = "`max_calls`" if self.ran_out_of_calls else "Sampling"
         shortfall = (
             f"{cap} could not vouch for a {self.measure} similarity of {self.min_similarity:g} in "
             f"{n_unsettled:,} of the {noun}s. They are marked `unsettled`, and only their `lower` "
@@ -42,15 +43,21 @@ class Promise:
         below = f"have a {similarity} below {self.min_similarity:g}.{by_group}"
         if self.n_audited is None:
             return f"On average, at most {may_fail} of such {noun}s {below}"
-        if self.n_audited == 0:
-            return (
-                f"There was no audit: each {noun} got exact values, or a sample precise enough for "
-                f"a {similarity} of at least {self.min_similarity:g}."
-            )
-        how_surely = "On average over the audit's draw"
+        if not (self.n_audited or self.n_estimated):
+            return "The values are exact, so there was no audit."
+        how_surely = "on average over the audit's draw" if self.n_audited else "on average"
         if self.assurance is not None:
-            how_surely = f"With a probability of at least {100 * self.assurance:g}%"
+            how_surely = f"with a probability of at least {100 * self.assurance:g}%"
+        claim = f"{how_surely}, at most {may_fail} of all the {noun}s {below}"
+        if not self.n_audited:
+            return (
+                f"There was no audit, so this is an estimate from each {noun}'s own sample, and no "
+                f"guarantee: {claim}"
+            )
+        audited = f"The audit took {self.n_audited:,} {noun}s. {claim[0].upper()}{claim[1:]}"
+        if not self.n_estimated:
+            return audited
         return (
-            f"The audit took {self.n_audited:,} {noun}s. {how_surely}, at most {may_fail} of all "
-            f"the {noun}s {below}"
+            f"{audited} For {self.n_estimated:,} {noun}s in groups with no audit, that is only an "
+            "estimate from their own samples."
         )

@@ -7,11 +7,13 @@ from typing import Any, Self
 
 import numpy as np
 
+from cpshap.coalitions import Game
 from cpshap.difficulty import Case
 from cpshap.explainer.guards import CHANGED
 from cpshap.explainer.methods import check_method
 from cpshap.game.building import refuse_game
 from cpshap.game.players import NamedPlayers
+from cpshap.reference import Precision, Reference
 from cpshap.similarity import Similarity, measure
 
 FUNCTIONS = ("explainer", "similarity", "difficulty")  # The settings that may be functions.
@@ -76,6 +78,11 @@ class Settings:
             return self.method
         has_own_parts = self.explainer is not None or self.difficulty is not None
         return "best" if is_compiled or has_own_parts else "surrogate"
+
+    def reference(self, game: Game, seed: int, precision: Precision | None = None) -> Reference:
+        """The one for training. The paper's has no formula for trees."""
+        uses_formula = not self.trust_reference
+        return Reference(game, seed, self.reference_coalitions, precision, uses_formula)
 
     def require_unchanged_in(self, explainer: object) -> None:
         for name, then in vars(self).items():

@@ -21,7 +21,10 @@ from cpshap.stopping import sample_doubt
 LEAST_DOUBT_OVER_ANGLE = 0.35
 LEAST_DOUBT_FOR_A_RANKING = 0.003  # A ranking can be asked to be exactly right: an angle of zero.
 ANGLE_OVER_DOUBT = 0.9  # The surrogate's errors are a fair guess, and not a cautious one.
-SHARES_KEPT_IN_THE_CHECK = np.linspace(0, 1, 4)
+# The pairs of copies in which idle features are switched. Calibration covers rows like those of
+# `fit`. In a row unlike them, such a feature may act, and perhaps only together with another.
+PAIRS_FOR_A_USUAL_ROW = 4
+PAIRS_FOR_A_NEW_CELL = 128
 
 Steps = DifferenceSample | GrowingSample
 
@@ -85,17 +88,25 @@ def _checked_step_zero(game: ImitatedGame, measure: Measure, seed: int, batch: B
 
 
 def _has_idle_feature_at_work(game: ImitatedGame, batch: Batch) -> np.ndarray:
-    """Switch the features that the surrogate ignores, in a few copies: does any output change?"""
-    idle = game.surrogate.idle
     found = np.zeros(len(batch.everyone), bool)
-    suspects = np.flatnonzero((batch.players(batch.everyone) & idle).any(axis=1))
+    suspects = np.flatnonzero((batch.players(batch.everyone) & game.surrogate.idle).any(axis=1))
     if len(suspects):
-        shares = SHARES_KEPT_IN_THE_CHECK[:, None]
-        rng = np.random.default_rng(0)
-        kept = rng.random((len(shares), batch.n_features)) < shares
-        stand_ins = np.tile(rng.integers(batch.n_stand_ins, size=len(shares)), (len(suspects), 1))
-        worths = batch.against(suspects, stand_ins, np.stack([kept, kept ^ idle], axis=1))
-        change = abs(worths[..., 0] - worths[..., 1]).max(axis=1)
-        # Each row's own worths set the tolerance, so that the rows beside it do not.
-        found[suspects] = change > [game.games[0].tolerance(own) for own in worths]
+        is_new = game.codebook.has_new_cell(game.rows_at(batch.items[suspects]))
+        n_pairs = np.where(is_new, PAIRS_FOR_A_NEW_CELL, PAIRS_FOR_A_USUAL_ROW)
+        for count in np.unique(n_pairs).tolist():
+            some = suspects[n_pairs == count]
+            found[some] = _switching_changes_an_output(game, batch, some, count)
     return found
+
+
+def _switching_changes_an_output(
+    game: ImitatedGame, batch: Batch, which: np.ndarray, n_pairs: int
+) -> np.ndarray:
+    """Switch the idle features in copies that keep from none of the row's cells to all of them."""
+    rng = np.random.default_rng(0)
+    kept = rng.random((n_pairs, batch.n_features)) < np.linspace(0, 1, n_pairs)[:, None]
+    stand_ins = np.tile(rng.integers(batch.n_stand_ins, size=n_pairs), (len(which), 1))
+    worths = batch.against(which, stand_ins, np.stack([kept, kept ^ game.surrogate.idle], axis=1))
+    change = abs(worths[..., 0] - worths[..., 1]).max(axis=1)
+    # Each row's own worths set the tolerance, so that the rows beside it do not.
+    return change > [game.games[0].tolerance(own) for own in worths]

@@ -46,6 +46,18 @@ class Codebook:
             codes[:, position] = np.where(cells.isna() | (found < 0), np.nan, found)
         return codes
 
+    def has_new_cell(self, rows: pd.DataFrame) -> np.ndarray:
+        """For each row, whether it has a gap, an unknown category, or a cell out of range."""
+        found = np.zeros(len(rows), bool)
+        for position, (_, column) in enumerate(rows.items()):
+            known = self.known[position]
+            cells = _sortable(column, self.is_ordered[position])
+            if self.is_ordered[position]:
+                found |= ~((cells >= known.min()) & (cells <= known.max()))
+            else:
+                found |= ~cells.isin(known)
+        return found
+
 
 def _has_order(column: pd.Series) -> bool:
     return holds_numbers(column) or holds_times(column)

@@ -1,5 +1,6 @@
 """Any game on one batch of its items, with its calls counted and its worths remembered."""
 
+import zlib
 from collections.abc import Iterator
 from itertools import product
 
@@ -8,6 +9,7 @@ import pandas as pd
 
 from cpshap.batch import checked_worths
 from cpshap.coalitions import MOST_PLAYERS, Game, Items, batches, everyone_and_no_one, take
+from cpshap.game.segments import SegmentGame
 from cpshap.ledger import Ledger
 
 # A coalition's key in the memo is its item's key plus one of these for each player that it keeps.
@@ -83,6 +85,12 @@ class ItemsGame(Game):
             found = game.by_stand_in(items, coalitions[:, part])
             worths[some, :, part] = checked_worths(found, worths[some, :, part].shape)
         return worths
+
+    @property
+    def checksum(self) -> int:
+        """Of the items. Those that we cannot look into differ only in their outputs."""
+        is_ours = isinstance(self.game, SegmentGame)
+        return zlib.crc32((self.keys if is_ours else self._output).tobytes())
 
     def count_features(self, which: np.ndarray) -> np.ndarray:
         return self.sizes[which]

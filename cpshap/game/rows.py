@@ -1,13 +1,14 @@
 """The game on one table's rows, in which each row may explain a class of its own."""
 
 import copy
+import zlib
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 import pandas as pd
 
 from cpshap.coalitions import Game
-from cpshap.game.cells import row_keys
+from cpshap.game.cells import row_hashes, row_keys
 from cpshap.game.masking import TableGame, TreeGame
 
 # It is given one class's game, the rows that play it, and their places among the rows asked about.
@@ -89,6 +90,11 @@ class RowsGame(Game):
     def keys(self) -> np.ndarray:
         """A number for each row, which only equal rows share."""
         return row_keys(self.rows)
+
+    @property
+    def checksum(self) -> int:
+        """Of the rows. Unlike `keys`, it is the same in every process."""
+        return zlib.crc32(row_hashes(self.rows).tobytes())
 
     def with_own_rows(self) -> "RowsGame":
         """The same game on a copy of the rows, which the user's later edits cannot reach."""

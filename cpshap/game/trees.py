@@ -3,12 +3,12 @@
 import numpy as np
 import pandas as pd
 
+from cpshap.batch import ROUNDING
 from cpshap.coalitions import batches
 from cpshap.game import treewalk
 from cpshap.game.cells import as_floats
 from cpshap.game.ensembles import Ensemble, Tree
 from cpshap.game.treevalues import tree_values
-from cpshap.reference.exact import ROUNDING
 
 SCORES_A_BATCH = 2**17  # Small batches keep the link's temporary arrays in the processor's cache.
 

@@ -160,8 +160,8 @@ def _enter(path: Path, depth: int, player: int) -> int:
 @numba.njit(cache=True)
 def _regroup(path: Path, depth: int, slot: int, turns_off: np.ndarray) -> None:
     """Part each group into the rows that are now astray at this slot, and those that are not."""
-    above = uint64(depth - 1)
-    depth = uint64(depth)
+    above = uint64(depth - 1)  # An unsigned index is quicker, since it cannot count from the end.
+    here = uint64(depth)
     n_slots = path.n_slots[above]
     new = uint64(0)
     for old in range(path.n_groups[above]):
@@ -169,24 +169,24 @@ def _regroup(path: Path, depth: int, slot: int, turns_off: np.ndarray) -> None:
         for is_astray in range(was_astray, 2):
             any_partner = uint64(0)
             for word in range(WORDS):
-                lost = path.stand_ins_astray[depth, slot, word] * uint64(is_astray)
-                path.partners[depth, new, word] = path.partners[above, old, word] & ~lost
-                any_partner |= path.partners[depth, new, word]
+                lost = path.stand_ins_astray[here, slot, word] * uint64(is_astray)
+                path.partners[here, new, word] = path.partners[above, old, word] & ~lost
+                any_partner |= path.partners[here, new, word]
             if not any_partner:
                 continue
-            end = uint64(path.starts[depth, new])
+            end = uint64(path.starts[here, new])
             for place in range(path.starts[above, old], path.starts[above, old + 1]):
                 # Every row is written, and only a member is kept: an `if` would be much slower.
                 row = path.rows[above, place]
-                path.rows[depth, end] = row
+                path.rows[here, end] = row
                 end += uint64((was_astray | turns_off[row]) == is_astray)
-            if end > path.starts[depth, new]:
+            if end > path.starts[here, new]:
                 for earlier in range(n_slots):
-                    path.is_astray[depth, new, earlier] = path.is_astray[above, old, earlier]
-                path.is_astray[depth, new, slot] = is_astray
+                    path.is_astray[here, new, earlier] = path.is_astray[above, old, earlier]
+                path.is_astray[here, new, slot] = is_astray
                 new += uint64(1)
-                path.starts[depth, new] = end
-    path.n_groups[depth] = new
+                path.starts[here, new] = end
+    path.n_groups[here] = new
 
 
 @numba.njit(cache=True)

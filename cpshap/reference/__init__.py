@@ -3,6 +3,7 @@
 - `exact`: Shapley's formula.
 - `regression`, with `idle`: the sample against one baseline row.
 - `orders`: the sample over a background.
+- `refining`: growing a sample until it is precise enough for a promise.
 """
 
 from collections.abc import Callable, Iterator
@@ -13,16 +14,19 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cpshap.batch import Batch
 from cpshap.coalitions import Game, Items, batches, take
 from cpshap.ledger import OutOfCallsError
 from cpshap.progress import progress_bar
 from cpshap.reference.exact import exact_values
 from cpshap.reference.orders import OrderSample, coalitions_a_pass
+from cpshap.reference.refining import IsPrecise, Refinement, Sample
 from cpshap.reference.regression import RegressionSample
 
 __all__ = ["Precision", "Reference", "ReferenceValues", "exact_values"]
 
 ITEMS_A_BATCH = 256
+ITEMS_A_FORMULA = 1024
 FIRST_COALITIONS_A_FEATURE = 16
 # The rest are for `refine`, whose samples can be much larger.
 ITEMS_A_REFINED_BATCH = 64
@@ -30,9 +34,10 @@ FEWEST_PASSES = 4  # Fewer would often stop on a spread that is small by chance.
 FEWEST_ORDERS = 16  # Likewise, for a reference that samples single orders beside a surrogate.
 MOST_CALLS = 2**21  # For one item.
 MOST_COALITIONS = 2**18
+# Against one baseline row, about so many coalitions weigh as much in the values as one order does.
+COALITIONS_LIKE_AN_ORDER = 16
 
-Sample = OrderSample | RegressionSample
-IsPrecise = Callable[[np.ndarray, np.ndarray], np.ndarray]  # (values, errors) -> a flag an item
+Start = Callable[[Batch], Sample]
 
 
 @dataclass(frozen=True)
@@ -68,7 +73,10 @@ class ReferenceValues(NamedTuple):
 
 
 class Reference:
-    """Call it on items for their Shapley values: exact up to 12 features, else sampled.
+    """Call it on items for their Shapley values: exact where that is cheap, and else sampled.
+
+    They are exact up to 12 features. They are also exact for a compiled sum of trees, unless
+    `uses_formula` is false.
 
     The sample is KernelSHAP's, in pairs. It starts at 1,024 coalitions (16 a feature, if that is
     more) and doubles until an item's values move by less than 5% of their length, up to 65,536.
@@ -95,6 +103,7 @@ class Reference:
         self.uses_formula = uses_formula and game.has_formula and n_coalitions is None
         has_few_features = d <= self.precision.max_exact_features
         self.is_exact = d <= 1 or self.uses_formula or (has_few_features and n_coalitions is None)
+        self._items_a_batch = ITEMS_A_FORMULA if self.uses_formula else ITEMS_A_BATCH
         self._uses_orders = game.n_stand_ins > 1
         # A sample's size is counted in passes over a background, and else in pairs.
         self._coalitions_a_unit = coalitions_a_pass(d) if self._uses_orders else 2
@@ -128,52 +137,49 @@ class Reference:
     ) -> ReferenceValues:
         """Double each item's sample until `is_precise(values, errors)` is true for it.
 
-        An item gets exact values once the next sample would cost over half as much. It stops
-        short at 2,097,152 model calls (or 64 passes, if that is more), or at 262,144 coalitions.
-        With `n_coalitions`, nothing is refined. If the calls allowed run out, every item keeps its
-        latest sample. Without one, its errors are infinite.
+        The errors also allow for a rare effect that the sample has not met. An item gets exact
+        values once the next sample would cost over half as much. It stops short at 2,097,152 model
+        calls (or 64 passes, if that is more), or at 262,144 coalitions. With `n_coalitions`,
+        nothing is refined. If the calls allowed run out, every item keeps its latest sample.
+        Without one, its errors are infinite.
         """
         if self.n_coalitions is not None:
             return self.with_errors(items, progress)
-        found = ReferenceValues.zeros(len(items), self.game.n_features)
-        found.errors[:] = np.inf
-        size = ITEMS_A_BATCH if self.is_exact else ITEMS_A_REFINED_BATCH
-        with suppress(OutOfCallsError):
-            for rough in _in_batches(len(items), size, progress):
-                if not self.is_exact:
-                    rough = self._sample_until_precise(items, rough, is_precise, found)
-                if self.can_be_exact and len(rough):
-                    found.values[rough] = self._exact_values(take(items, rough))
-                    found.errors[rough] = 0
-                    found.is_exact[rough] = True
-        return found
+        found = self.refinement(items, is_precise, progress)
+        return ReferenceValues(found.values, found.errors, found.is_exact)
 
-    def _sample_until_precise(
-        self, items: Items, positions: np.ndarray, is_precise: IsPrecise, found: ReferenceValues
-    ) -> np.ndarray:
-        """Fill in `found` at these positions. Return those that are still rough at the end."""
-        half_of_all = 2**self.game.n_features // 2
-        most = half_of_all if self.can_be_exact else self._most_coalitions_to_refine()
-        sample = self._new_sample(take(items, positions))
-        rough = np.arange(len(positions))
-        for size in _doubling(self._first_size_to_refine(), most // self._coalitions_a_unit):
-            if len(rough):
-                values = sample.grow(rough, size)
-                errors = sample.errors(rough)
-                found.values[positions[rough]] = values
-                found.errors[positions[rough]] = errors
-                rough = rough[~is_precise(values, errors)]
-        return positions[rough]
+    # The work of `refine`. `start` may begin another sample, which then comes before exact values.
+    def refinement(
+        self, items: Items, is_precise: IsPrecise, progress: bool, start: Start | None = None
+    ) -> Refinement:
+        found = Refinement.begin(len(items), self.game.n_features)
+        if self.is_exact and start is None:
+            with suppress(OutOfCallsError):
+                for some in _in_batches(len(items), self._items_a_batch, progress):
+                    found.put_exact(some, self._exact_values(take(items, some)))
+            return found
+        calls_an_order = coalitions_a_pass(self.game.n_features) + 1
+        if start is None and not self._uses_orders:
+            calls_an_order = COALITIONS_LIKE_AN_ORDER
+        with suppress(OutOfCallsError):
+            for some in _in_batches(len(items), ITEMS_A_REFINED_BATCH, progress):
+                batch = Batch(self.game, take(items, some))
+                sample = (start or self._doubling_sample)(batch)
+                rough = found.grow(some, batch, sample, is_precise, calls_an_order)
+                if self.can_be_exact:
+                    for one in rough[:, None]:  # One by one, in case the calls run out.
+                        found.put_exact(one, self._exact_values(take(items, one)))
+        return found
 
     def _settled(self, items: Items, progress: bool, with_errors: bool) -> ReferenceValues:
         found = ReferenceValues.zeros(len(items), self.game.n_features)
         found.is_exact[:] = self.is_exact
-        for positions in _in_batches(len(items), ITEMS_A_BATCH, progress):
+        for positions in _in_batches(len(items), self._items_a_batch, progress):
             some = take(items, positions)
             if self.is_exact:
                 found.values[positions] = self._exact_values(some)
                 continue
-            sample = self._new_sample(some)
+            sample = self._new_sample(self.game, some)
             moving = np.arange(len(positions))
             for size in self._sizes_to_settle():
                 if len(moving):
@@ -190,9 +196,15 @@ class Reference:
     def _exact_values(self, items: Items) -> np.ndarray:
         return self.game.by_formula(items) if self.uses_formula else exact_values(self.game, items)
 
-    def _new_sample(self, items: Items) -> Sample:
+    def _new_sample(self, game: Game, items: Items) -> OrderSample | RegressionSample:
         kind = OrderSample if self._uses_orders else RegressionSample
-        return kind(self.game, items, self.seed)
+        return kind(game, items, self.seed)
+
+    def _doubling_sample(self, batch: Batch) -> Sample:
+        half_of_all = 2**self.game.n_features // 2
+        most = half_of_all if self.can_be_exact else self._most_coalitions_to_refine()
+        sizes = _doubling(self._first_size_to_refine(), most // self._coalitions_a_unit)
+        return _GrownInTurn(self._new_sample(batch, batch.everyone), sizes)
 
     def _first_size(self) -> int:
         coalitions = self.precision.first_coalitions
@@ -217,6 +229,18 @@ class Reference:
         """For each background row."""
         most = min(MOST_CALLS // self.game.n_stand_ins, MOST_COALITIONS)
         return max(most, self.precision.max_passes * self._coalitions_a_unit)
+
+
+class _GrownInTurn:
+    """A plain sample, which takes the next of its sizes at each step."""
+
+    def __init__(self, sample: OrderSample | RegressionSample, sizes: list[int]) -> None:
+        self.sample = sample
+        self.sizes = iter(sizes)
+        self.n_steps = len(sizes)
+
+    def advance(self, which: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self.sample.grow(which, next(self.sizes)), self.sample.errors(which)
 
 
 def _doubling(first: int, last: int) -> list[int]:

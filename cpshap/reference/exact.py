@@ -3,9 +3,9 @@
 import numpy as np
 from scipy.special import comb
 
+from cpshap.batch import ROUNDING
 from cpshap.coalitions import Game, Items, all_coalitions, batches, take
 
-ROUNDING = 1e-12  # A number this small, relative to its neighbours, is a rounding error.
 WORTHS_AT_ONCE = 2**22
 
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from cpshap.batch import ROUNDING
 from cpshap.coalitions import Game, Items, batches, take
-from cpshap.reference.exact import ROUNDING
 
 COALITION_CELLS = 2**26  # At once.
 # A few coalitions reveal most players, so the bulk is usually evaluated once or not at all.

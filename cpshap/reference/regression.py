@@ -9,8 +9,8 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
+from cpshap.batch import ROUNDING
 from cpshap.coalitions import Game, Items, PairedSample, batches, take, with_complements
-from cpshap.reference.exact import ROUNDING
 from cpshap.reference.idle import idle_features, worths_without
 
 PAIRS_AT_ONCE = 2**15

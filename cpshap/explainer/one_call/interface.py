@@ -2,6 +2,7 @@
 
 from numbers import Real
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from cpshap.coalitions import Game
@@ -54,9 +55,11 @@ def explain(
 
     On average, at most `1 - confidence` of these rows have values that are less similar to the true
     ones than `min_similarity`. That assumes nothing about where the rows come from, because it is
-    calibrated on an *audit*: rows drawn at random from `X` itself, which get precise values. All
-    rows get precise values if they are too few to repay an audit, or if the model's trees can be
-    compiled.
+    calibrated on an *audit*: rows drawn at random from `X` itself, which get precise values.
+
+    A sum of trees that can be compiled gets exact values. Other compiled trees, and rows that are
+    too few to repay an audit, all get a precise sample. The promise is then an estimate from those
+    samples, and says so.
 
     If the model fails or you press Ctrl-C, repeat the call in the same Python process. It goes on
     from what has been paid for, if the model still gives the same outputs on `X` and on some masked
@@ -74,8 +77,8 @@ def explain(
         min_similarity: The similarity to the true values that a row should reach.
         confidence: The share of the rows that should reach it.
         assurance: Make the promise hold for this batch with at least this probability, such as
-            0.9, and not just on average over the audit's draw. The audit is then larger. The error
-            bars are promised on average only.
+            0.9, and not just on average over the audit's draw. The audit, or with no audit each
+            row's sample, is then larger. The error bars are promised on average only.
         similarity: As in `ConformalExplainer`.
         groups: One label a row. Each group then has an audit, a promise and any `assurance` to
             itself.
@@ -162,12 +165,14 @@ def explain(
                 f"`max_calls={ledger.ceiling:.0f}`{earlier} does not pay for checking the "
                 f"model{rest}. Raise it."
             ) from None
+    unaudited = [rows for rows in members.values() if not work.is_audited[rows].any()]
     promise = Promise(
         confidence=request.confidence,
         measure=measure(similarity).name,
         min_similarity=request.min_similarity,
         is_by_group=groups is not None,
         n_audited=int(work.is_audited.sum()),
+        n_estimated=sum(np.sum(~work.found.exact[rows]) for rows in unaudited),
         assurance=assurance,
         ran_out_of_calls=bool(work.is_cut_short.any()),
     )

@@ -28,7 +28,7 @@ from cpshap.game.items import ItemsGame
 from cpshap.game.surrogate import ImitatedGame
 from cpshap.game.surrogate_training import train_surrogate
 from cpshap.ledger import Ledger, OutOfCallsError
-from cpshap.reference import ReferenceValues
+from cpshap.reference import ITEMS_A_FORMULA, ReferenceValues
 
 RANDOM_STREAM = 11  # Other parts draw from other streams of the same seed.
 # Rows that are finished together. A failure keeps the finished ones.
@@ -41,6 +41,12 @@ class Part(NamedTuple):
 
     rows: np.ndarray
     findings: Findings | None
+
+
+def draw_audit(game: JobGame, rows: np.ndarray, count: int, seed: int) -> np.ndarray:
+    """The draw depends on the batch too, or the same positions would be left out every day."""
+    rng = np.random.default_rng([seed, RANDOM_STREAM, game.checksum, rows[0]])
+    return np.sort(rng.choice(rows, count, replace=False))
 
 
 class Job:
@@ -121,8 +127,7 @@ class Job:
         """
         work = self.work
         self.bar.set_description(f"Auditing {size.n_rows} rows")
-        rng = np.random.default_rng([work.seed, RANDOM_STREAM, index])
-        audited = np.sort(rng.choice(rows, size.n_rows, replace=False))
+        audited = draw_audit(self.game, rows, size.n_rows, work.seed)
         with self.ledger.allowing(planning.AUDITS_REFERENCE_SHARE_AT_MOST * calls):
             usual = planning.AUDITS_REFERENCE_SHARE * calls
             least = size.n_rows * planning.least_reference_calls(self.game)
@@ -215,7 +220,7 @@ class Job:
         """Also flag the rows that were cut short: the unsettled ones, if a call was refused."""
         refusals = self.ledger.refusals
         if part.findings is None:
-            found = engine.recompute(part.rows, self.threshold, self.request.confidence)
+            found = engine.recompute(part.rows, self.threshold, self.request.confidence_a_row)
         else:
             engine = replace(engine, approximator=part.findings.steps)
             found = engine.explain(part.rows, part.findings.limits, self.threshold)
@@ -237,6 +242,8 @@ class Job:
     def _in_parts(self, rows: np.ndarray, findings: Findings | None) -> list[Part]:
         """A part's rows have equally many players, so that they share its calls fairly."""
         most_rows = REFERENCE_ROWS_A_PART if findings is None else ROWS_A_PART
+        if self.game.has_formula:
+            most_rows = ITEMS_A_FORMULA
         sizes = self.game.count_features(rows)
         return [
             Part(alike[part], findings)

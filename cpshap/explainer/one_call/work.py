@@ -28,6 +28,15 @@ class Request:
     similarity: str | Similarity
     random_state: int | None
 
+    @property
+    def confidence_a_row(self) -> float:
+        """For a row that gets the reference, which no audit checks.
+
+        If each fails with this small a chance, then by Markov's inequality the share that fail
+        passes `1 - confidence` with a chance of at most `1 - assurance`.
+        """
+        return 1 - (1 - self.confidence) * (1 - (self.assurance or 0))
+
 
 class Plan(NamedTuple):
     surrogate_calls: int

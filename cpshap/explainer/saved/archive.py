@@ -23,7 +23,7 @@ from cpshap.explainer.saved import parts, version1, version2
 from cpshap.explainer.saved.state import State
 
 FORMAT = "cpshap explainer"
-VERSION = 3
+VERSION = 4
 TEXT_CELLS: dict[str, Callable[[str], object]] = {
     "Timestamp": pd.Timestamp,
     "Timedelta": pd.Timedelta,

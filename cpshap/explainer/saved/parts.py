@@ -30,7 +30,7 @@ PARTS = {
     "limits": "engine.limits:Limits",
     "trace": "engine.limits:Trace",
     "judged approximator": "explainer.judged:JudgedApproximator",
-    "training rows": "explainer.guards:TrainingRows",
+    "training rows": "explainer.guards:UsedRows",
     "learned judge": "explainer.judges:LearnedJudge",
     "paper judge": "explainer.judges:PaperJudge",
     "probe judge": "explainer.judges:ProbeJudge",
@@ -65,6 +65,8 @@ def describe(item: object) -> tuple[str, int | None, dict[str, object]] | None:
 def build(tag: str, version: int | None, by_name: Mapping[str, object]) -> object:
     """The part with these fields. A replaceable approximator of another version becomes None."""
     kind = resolve_name(f"cpshap.{PARTS[tag]}")
+    if tag == "training rows" and "everything" in by_name:  # Version 3 also had three subsets.
+        by_name = {"hashes": by_name["everything"]}
     if getattr(kind, "VERSION", version) == version:
         return kind(**by_name)
     if tag in REPLACEABLE:

@@ -10,7 +10,7 @@ import pandas as pd
 from cpshap.approximators.growing import GrowingSample
 from cpshap.engine import Limits
 from cpshap.explainer.fitted import Fitted
-from cpshap.explainer.guards import Fingerprint, TrainingRows
+from cpshap.explainer.guards import Fingerprint, UsedRows
 from cpshap.explainer.judged import JudgedApproximator
 from cpshap.explainer.saved.proofs import ModelProof, ResultProof
 from cpshap.explainer.saved.without_rows import BlankedApproximator, cell_at, checksum, place_of
@@ -26,7 +26,7 @@ from cpshap.game.rows import RowsGame
 from cpshap.game.schema import Schema, require_columns
 from cpshap.game.surrogate import Surrogate
 from cpshap.game.witnesses import witnesses
-from cpshap.reference import Precision, Reference
+from cpshap.reference import Precision
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class WithRows:
     schema: Schema
     rows: pd.DataFrame | None  # Those of `fit`. Files of versions 1 and 2 lack them.
     witnesses: pd.DataFrame
-    training_rows: TrainingRows
+    training_rows: UsedRows
     step_zero: JudgedApproximator | None
 
 
@@ -154,7 +154,7 @@ def from_state(
     settings = _settings(state, table, model, given)
     games = _games(state, table, settings)
     seed = state.settings["random_state"]
-    reference = Reference(games[0], seed, settings.reference_coalitions, state.precision)
+    reference = settings.reference(games[0], seed, state.precision)
     trainer = None
     if table.rows is not None:
         trainer = Trainer(TrainingData(games, table.rows, reference, progress), settings)
@@ -269,7 +269,7 @@ def _from_rows(
         schema=schema,
         rows=rows,
         witnesses=witnesses(rows),
-        training_rows=TrainingRows.take(rows),
+        training_rows=UsedRows.take(rows),
         step_zero=None,  # Filling its blanks needs the model, so `from_state` does that last.
     )
 
@@ -283,7 +283,7 @@ def _checked_against_given(saved: WithRows, name: str, given: Mapping[str, objec
     if "rows" in given:
         rows = schema.conform(given["rows"])
         if saved.rows is None:  # An older file cannot tell, but `calibrate` can now refuse them.
-            return replace(saved, training_rows=TrainingRows.take(rows))
+            return replace(saved, training_rows=UsedRows.take(rows))
         _require_the_same(checksum(rows), checksum(saved.rows), name, "`rows`")
     return saved
 

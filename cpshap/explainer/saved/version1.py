@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from cpshap.explainer.guards import TrainingRows
+from cpshap.explainer.guards import UsedRows
 from cpshap.explainer.saved import version2
 from cpshap.reference import Precision
 
@@ -37,7 +37,7 @@ KINDS: dict[str, tuple[str, dict[str, object]]] = {
 
 def build(kind: str, stored: dict[str, Any]) -> object:
     if kind == "TrainingHashes":
-        return TrainingRows.from_hashes(stored["hashes"])
+        return UsedRows(stored["hashes"])
     tag, constants = KINDS[kind]
     if kind == "Pipeline":  # Only `best`'s network knew which features had mattered.
         everyone = np.ones(stored["probe"].shape[1], bool)

@@ -14,7 +14,7 @@ import pandas as pd
 
 from cpshap.conformal import Calibration
 from cpshap.engine.limits import Evidence, Limits, Trace
-from cpshap.explainer.guards import TrainingRows
+from cpshap.explainer.guards import UsedRows
 from cpshap.explainer.saved import parts
 from cpshap.explainer.saved.proofs import ModelProof, ResultProof, blends, summarise
 from cpshap.explainer.saved.state import State, WithRows
@@ -94,7 +94,7 @@ def limits(
 RETIRED: dict[str, Callable[..., object]] = {
     "schema": StoredSchema,
     "fingerprint": StoredFingerprint,
-    "training sketch": lambda *_: TrainingRows.from_hashes(np.zeros(0, np.uint64)),
+    "training sketch": lambda *_: UsedRows(np.zeros(0, np.uint64)),
     "guarantee": limits,
 }
 

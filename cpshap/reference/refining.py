@@ -1,0 +1,94 @@
+"""Growing a sample until it is precise enough, with an allowance for what it has not seen.
+
+A standard error knows only the effects that the sample has met. Where a class is rare, a few masked
+copies carry a whole value, and a small sample meets none of them. One more order of the features
+could still show a jump as large as the *span* of the item's worths so far, which would move a value
+by that span over the number of orders. A share of that counts as one more standard error: the
+*unseen* error. It shrinks faster than the others, so it costs little where effects are common.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol, Self
+
+import numpy as np
+
+from cpshap.batch import Batch
+
+UNSEEN_SHARE = 0.25  # `python -m benchmarks --only steps` checks it against exact values.
+PATIENCE = 400  # The orders after which a sample that has seen no effect at all is given up.
+
+IsPrecise = Callable[[np.ndarray, np.ndarray], np.ndarray]  # (values, errors) -> a flag an item
+
+
+class Sample(Protocol):
+    """An unbiased sample that grows step by step."""
+
+    n_steps: int
+
+    def advance(self, which: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """These items' values and standard errors, after one more step."""
+
+
+@dataclass(frozen=True)
+class Refinement:
+    """What is known of some items so far. An item without any values has infinite errors."""
+
+    values: np.ndarray
+    errors: np.ndarray  # They include the unseen error.
+    is_exact: np.ndarray
+    unseen: np.ndarray  # One an item. It is 0 if the sample has seen no effect, and so no span.
+
+    @classmethod
+    def begin(cls, n_items: int, n_features: int) -> Self:
+        return cls(
+            values=np.zeros((n_items, n_features)),
+            errors=np.full((n_items, n_features), np.inf),
+            is_exact=np.zeros(n_items, bool),
+            unseen=np.zeros(n_items),
+        )
+
+    def put_exact(self, positions: np.ndarray, values: np.ndarray | float) -> None:
+        self.values[positions] = values
+        self.errors[positions] = 0
+        self.is_exact[positions] = True
+
+    def grow(
+        self,
+        positions: np.ndarray,
+        batch: Batch,
+        sample: Sample,
+        is_precise: IsPrecise,
+        calls_an_order: int,
+    ) -> np.ndarray:
+        """Sample the items at these positions, which are the batch's. Return those still rough."""
+        calls_before = batch.calls.copy()
+        is_empty = batch.span(batch.everyone) == 0
+        if is_empty.any():  # An item with no player at all needs no sample.
+            is_empty[is_empty] = ~batch.players(batch.everyone[is_empty]).any(axis=1)
+            self.put_exact(positions[is_empty], 0)
+        rough = batch.everyone[~is_empty]
+        for _ in range(sample.n_steps):
+            if not len(rough):
+                break
+            values, errors = sample.advance(rough)
+            n_orders = ((batch.calls - calls_before)[rough] / calls_an_order).clip(min=1)
+            span = batch.span(rough)
+            unseen = UNSEEN_SHARE * span / n_orders
+            # Where the model has shown no effect, a surrogate's values are only noise.
+            has_effects = span > 0
+            values = values * has_effects[:, None]
+            errors = _with_unseen(values, errors * has_effects[:, None], unseen)
+            self.values[positions[rough]] = values
+            self.errors[positions[rough]] = errors
+            self.unseen[positions[rough]] = unseen
+            may_stop = has_effects | (n_orders >= PATIENCE)
+            rough = rough[~(may_stop & is_precise(values, errors))]
+        return positions[rough]
+
+
+def _with_unseen(values: np.ndarray, errors: np.ndarray, unseen: np.ndarray) -> np.ndarray:
+    """Share it among the features that act. An error on the others would break their tie at 0."""
+    acts = (values != 0) | (errors > 0)
+    shares = acts / acts.sum(axis=1, keepdims=True).clip(min=1)
+    return np.sqrt(errors**2 + shares * unseen[:, None] ** 2)
