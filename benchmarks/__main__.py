@@ -17,6 +17,8 @@ from benchmarks import (
     peers,
     promise,
     runs,
+    steps,
+    trees,
 )
 from benchmarks.measuring import DATASETS, Figure
 from cpshap import datasets
@@ -29,6 +31,7 @@ SECTIONS = {
         estimators.reference,
         estimators.boosters,
         estimators.explain,
+        trees.trees,
         background.stand_ins,
         background.background,
         calls.calls,
@@ -36,6 +39,7 @@ SECTIONS = {
         one_call.one_call,
         one_by_one.one_by_one,
         audits.audits,
+        steps.steps,
         bars.bars,
         ablation.ablation,
         ablation.ablation_narrow,
@@ -45,7 +49,9 @@ SECTIONS = {
         runs.scale,
     )
 }
-NEEDED = dict.fromkeys([*DATASETS, *background.STAND_IN_DATASETS, "waveform_5000"])
+NEEDED = dict.fromkeys(
+    [*DATASETS, *background.STAND_IN_DATASETS, *trees.DATASETS, "sick", "waveform_5000"]
+)
 
 
 def describe(figure: Figure) -> str:

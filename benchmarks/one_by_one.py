@@ -20,6 +20,7 @@ TEST_ROWS = 200
 def one_by_one() -> Iterator[Figure]:
     """Calls to fit on 1,000 rows and calibrate on 200, and then for each of 200 new rows.
 
+    Those are sent together, and then each alone, since every call of `explain` checks the model.
     `calibrate` is told the `min_similarity` that `explain` will be asked for, if any.
     """
     for name, kind in CASES:
@@ -46,6 +47,8 @@ def _figures(workload: Workload) -> dict[str, float]:
         similarity = cosine(result.values, true_values)
         is_outside = (similarity < result.lower - SLACK) | (similarity > result.upper)
         found[f"{key}: calls a row"] = result.total_calls / TEST_ROWS
+        alone = [calibrated.explain(row[None], min_similarity=threshold) for row in test]
+        found[f"{key}: calls for a row alone"] = np.mean([one.total_calls for one in alone])
         found[f"{key}: share outside"] = is_outside.mean()
         found[f"{key}: mean cosine"] = similarity.mean()
     return found

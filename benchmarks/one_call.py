@@ -8,6 +8,7 @@ import sys
 import time
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import count
 
 import joblib
 import numpy as np
@@ -18,11 +19,13 @@ import cpshap
 from benchmarks.black_boxes import CASES, THRESHOLDS, Counted, case_name
 from benchmarks.measuring import Figure
 from benchmarks.workload import Workload
+from cpshap.audit import audit_size
 from cpshap.experiment import one_thread, record
 from cpshap.experiment.jobs import cache_folder, code_digest
 from cpshap.similarity import cosine
 
-BATCHES = (1, 10, 100, 1000, 10_000)
+FIRST_AUDITED = next(n_rows for n_rows in count(1) if audit_size(n_rows, confidence=0.95))
+BATCHES = (1, 10, 100, FIRST_AUDITED - 1, FIRST_AUDITED, 1000, 10_000)
 TARGETS = {
     "100 rows at 0.95": "<= 1.0",
     "100 rows at 0.99": "<= 1.0",

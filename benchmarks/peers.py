@@ -74,9 +74,9 @@ def _sampling(
     np.random.seed(seed)  # noqa: NPY002 (shap draws from the global state)
     peer = shap.SamplingExplainer(model, background)
     model.calls = 0  # All rows could share the background's outputs.
-    n_calls = coalitions * len(background)
+    n_samples = coalitions * len(background) // 2  # Each is two calls.
     return peer.shap_values(
-        row, nsamples=n_calls, min_samples_per_feature=n_calls // (2 * len(row)), silent=True
+        row, nsamples=n_samples, min_samples_per_feature=n_samples // (2 * len(row)), silent=True
     )
 
 
@@ -139,7 +139,7 @@ class Search:
         assert permutation is not None and control is not None
         # The others send one row for each coalition and stand-in, so larger budgets cannot win.
         most = permutation.calls / n_stand_ins
-        trials = [(n, "SamplingExplainer") for n in _growing(first=4, below=most)]
+        trials = [(n, "SamplingExplainer") for n in _growing(first=8, below=most)]
         trials += [(n, name) for n in _growing(first=d + 2, below=most) for name in REGRESSIONS]
         return {
             "best peer": self.cheapest(sorted(trials), threshold) or permutation,

@@ -9,9 +9,9 @@ from typing import Self
 
 import joblib
 import numpy as np
-from sklearn.base import ClassifierMixin, clone
+from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.ensemble import RandomForestClassifier
-from sklearn.tree import DecisionTreeClassifier
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from xgboost import XGBClassifier
 
 from cpshap import datasets
@@ -33,15 +33,20 @@ MODELS = {
     "pc2, forest": FOREST,
     "mc1, booster": BOOSTER,
     "satellite, booster": BOOSTER,
-    "rule": TREE,
+    "one rule": DecisionTreeRegressor(random_state=0),
+    "three rules": DecisionTreeRegressor(random_state=0),
 }
-RULES_CUTS = np.array([1, 1, 0])  # It fires if the first three columns are above these.
+# A rule is its worth, and the cut that each of its columns must be above.
+RULES = {
+    "one rule": [(1, {0: 1, 1: 1, 2: 0})],
+    "three rules": [(1, {0: 1.2, 1: 1.2}), (1, {2: 1, 3: 1, 4: 0.5}), (0.1, {5: 1})],
+}
 RULES_COLUMNS = 15
 
 
 @dataclass(frozen=True)
 class StepModel:
-    model: ClassifierMixin
+    model: BaseEstimator
     background: np.ndarray
     rows: np.ndarray  # Batches are drawn from these.
     true_values: np.ndarray
@@ -49,15 +54,17 @@ class StepModel:
     @classmethod
     def of(cls, case: str) -> Self:
         model = clone(MODELS[case])
-        background, rows = _fit_rule(model) if case == "rule" else _fit_on_data(model, case)
+        background, rows = (_fit_rules if case in RULES else _fit_on_data)(model, case)
         remembered = joblib.Memory(cache_folder(), verbose=0).cache(_exact, ignore=["model"])
         return cls(model, background, rows, remembered(model, case, rows, background))
 
     def hidden(self, rows: np.ndarray) -> np.ndarray:
-        return self.model.predict_proba(rows)[:, 1]
+        if is_classifier(self.model):
+            return self.model.predict_proba(rows)[:, 1]
+        return self.model.predict(rows)
 
 
-def _fit_on_data(model: ClassifierMixin, case: str) -> tuple[np.ndarray, np.ndarray]:
+def _fit_on_data(model: BaseEstimator, case: str) -> tuple[np.ndarray, np.ndarray]:
     """Return the background and the rows to explain."""
     splits = datasets.split(datasets.load(case.partition(",")[0]), seed=0)
     columns = slice(BOOSTERS_COLUMNS if isinstance(model, XGBClassifier) else None)
@@ -66,16 +73,18 @@ def _fit_on_data(model: ClassifierMixin, case: str) -> tuple[np.ndarray, np.ndar
     return train[:BACKGROUND_ROWS], splits.test.to_numpy()[:POOL_ROWS, columns]
 
 
-def _fit_rule(tree: ClassifierMixin) -> tuple[np.ndarray, np.ndarray]:
-    """A tree learns the rule exactly from the corners of a cube around its cuts."""
-    corners = np.tile(list(product([-1, 1], repeat=len(RULES_CUTS))), (tree.min_samples_leaf, 1))
+def _fit_rules(tree: BaseEstimator, case: str) -> tuple[np.ndarray, np.ndarray]:
+    """A tree learns the rules exactly, from the corners of a cube around their cuts."""
+    cuts = {column: cut for _, own in RULES[case] for column, cut in own.items()}
+    corners = np.array(list(product([-1, 1], repeat=len(cuts))))
     train = np.zeros((len(corners), RULES_COLUMNS))
-    train[:, : len(RULES_CUTS)] = RULES_CUTS + corners
-    tree.fit(train, (corners > 0).all(axis=1))
+    train[:, list(cuts)] = list(cuts.values()) + corners
+    outputs = sum(worth * (corners[:, list(own)] > 0).all(axis=1) for worth, own in RULES[case])
+    tree.fit(train, outputs)
     table = np.random.default_rng(0).normal(size=(2 * POOL_ROWS, RULES_COLUMNS))
-    rows, others = np.split(table, [POOL_ROWS])
-    # It fires for no stand-in, so that many rows' true values are all zero.
-    return others[~tree.predict(others)][:BACKGROUND_ROWS], rows
+    rows, others = np.split(table, 2)
+    # The hardest case: no stand-in gives away a rule that is worth 1.
+    return others[tree.predict(others) < 1][:BACKGROUND_ROWS], rows
 
 
 def _exact(model: object, case: str, rows: np.ndarray, background: np.ndarray) -> np.ndarray:

@@ -35,7 +35,9 @@ def _run(code: str, case: str, way: str, n_rows: int) -> dict[str, float]:
         job = StepModel.of(case)
         seeds = range(max(FEWEST_SEEDS, FEWEST_ROWS // n_rows))
         by_row = pd.concat([_batch(job, way, n_rows, seed) for seed in seeds])
-    return by_row.mean().dropna().to_dict()
+    by_batch = by_row.groupby("seed")[list(TARGETS)].mean()  # A batch's rows share their orders.
+    noise = by_batch.sem().add_suffix(", standard error")
+    return by_row.drop(columns="seed").mean().dropna().to_dict() | noise.to_dict()
 
 
 def _batch(job: StepModel, way: str, n_rows: int, seed: int) -> pd.DataFrame:
@@ -48,6 +50,7 @@ def _batch(job: StepModel, way: str, n_rows: int, seed: int) -> pd.DataFrame:
     is_zero = ~true_values.any(axis=1)
     return pd.DataFrame(
         {
+            "seed": seed,
             "outside bars": (abs(result.values - true_values) > result.errors + ROUNDING).any(1),
             "below lower": cosine(result.values, true_values) < result.lower - ROUNDING,
             "unsettled": result.unsettled,

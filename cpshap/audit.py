@@ -22,6 +22,7 @@ RANK_OVER_ROOT_OF_ROWS = 1 / 8  # The rank grows with the root of the batch's si
 SPARE_RANKS = 1
 # An audited row costs about twice a reference, so an audit of more of the batch would not repay.
 LARGEST_SHARE = 0.5
+LARGEST_SHARE_FOR_A_HIGHER_RANK = 0.25
 MOST_GROWTH_FOR_ASSURANCE = 10  # Times the rows that the promise on average needs.
 
 
@@ -49,9 +50,8 @@ def audit_size(
     wanted = int(np.clip(round(RANK_OVER_ROOT_OF_ROWS * n_batch**0.5), LOWEST_RANK, HIGHEST_RANK))
     for rank in range(wanted, LOWEST_RANK - 1, -1):
         fewest = ceil((rank + SPARE_RANKS) / may_fail) - 1
-        most = floor(
-            min(LARGEST_SHARE * n_batch, MOST_GROWTH_FOR_ASSURANCE * (fewest + 1), most_rows)
-        )
+        share = LARGEST_SHARE if rank == LOWEST_RANK else LARGEST_SHARE_FOR_A_HIGHER_RANK
+        most = floor(min(share * n_batch, MOST_GROWTH_FOR_ASSURANCE * (fewest + 1), most_rows))
         sizes = np.arange(fewest, most + 1)
         if assurance is not None and len(sizes):
             sizes = sizes[chance_of_too_many(n_batch, sizes, rank, may_fail) <= 1 - assurance]

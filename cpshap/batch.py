@@ -63,9 +63,13 @@ class Batch(Game):
     def players(self, which: np.ndarray) -> np.ndarray:
         return self.game.players(take(self.items, which))
 
+    @property
+    def span_of_stand_ins(self) -> float:
+        return self.game.span_of_stand_ins
+
     def span(self, which: np.ndarray) -> np.ndarray:
         """The range of each item's worths so far. It is 0 while no feature has shown an effect."""
-        span = self._highest[which] - self._lowest[which]
+        span = np.maximum(self._highest[which] - self._lowest[which], self.span_of_stand_ins)
         return np.where(span > ROUNDING * abs(self._highest[which]), span, 0)
 
     def _noted(

@@ -145,3 +145,29 @@ class Recorder:
         if sum(self.sizes) > self.fails_after:
             raise ConnectionError("The model is down.")
         return self.model(items)
+
+
+class Boxes:
+    """A model that adds up a few boxes, each with a worth: a step function, like a tree.
+
+    A box is `(worth, {column: cut})`, and a row is in it if those cells are above their cuts.
+    """
+
+    def __init__(self, *boxes):
+        self.boxes = boxes
+
+    def __call__(self, cells):
+        return sum(self.part(worth, cuts, cells[:, list(cuts)]) for worth, cuts in self.boxes)
+
+    def part(self, worth, cuts, cells):
+        return worth * (cells > list(cuts.values())).all(axis=1).astype(float)
+
+    def true_values(self, rows, background):
+        values = np.zeros(rows.shape)
+        for worth, cuts in self.boxes:
+            own = list(cuts)
+            for stand_in in background:
+                values[:, own] += by_definition(
+                    partial(self.part, worth, cuts), rows[:, own], stand_in[own]
+                )
+        return values / len(background)

@@ -243,7 +243,8 @@ class Engine:
         with suppress(OutOfCallsError):
             for rated, has_stopped in self.walk(batch, stops, most_steps, limits.least_doubt):
                 taken.append(rated)
-                if threshold is not None:  # Values that rest on no effect at all are not kept.
+                if threshold is not None and not self.trusts_reference:
+                    # Values that rest on no effect at all cannot vouch for a similarity.
                     has_stopped = has_stopped & (batch.span(rated.which) > 0)
                 quality = limits.quality(rated, threshold, self.measure.lowest)
                 stopped = rated.which[has_stopped]

@@ -48,9 +48,10 @@ class TruthSource:
         """
         refined = self._refined(batch, which, threshold, confidence)
         has_values = np.isfinite(refined.errors).all(axis=1)
-        even_shares = (batch.output(which) - batch.base(which))[:, None] / batch.n_features
+        totals = batch.output(which) - batch.base(which)
         found = Explanations.zeros(*refined.values.shape)
-        found.values[:] = np.where(has_values[:, None], refined.values, even_shares)
+        found.values[:] = refined.values
+        found.values[~has_values] = totals[~has_values, None] / batch.n_features
         found.standard_errors[has_values] = refined.errors[has_values]
         found.recomputed[:] = has_values
         found.exact[:] = refined.is_exact

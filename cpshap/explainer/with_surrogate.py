@@ -24,7 +24,7 @@ ANGLE_OVER_DOUBT = 0.9  # The surrogate's errors are a fair guess, and not a cau
 # The pairs of copies in which idle features are switched. Calibration covers rows like those of
 # `fit`. In a row unlike them, such a feature may act, and perhaps only together with another.
 PAIRS_FOR_A_USUAL_ROW = 4
-PAIRS_FOR_A_NEW_CELL = 128
+PAIRS_FOR_A_NEW_CELL = 64
 
 Steps = DifferenceSample | GrowingSample
 

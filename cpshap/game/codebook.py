@@ -20,6 +20,7 @@ class Codebook:
 
     known: list[pd.Index]  # Each column's different cells, sorted.
     is_ordered: list[bool]
+    has_gaps: list[bool]
 
     @classmethod
     def learn(cls, rows: pd.DataFrame, background: pd.DataFrame) -> Self:
@@ -31,7 +32,7 @@ class Codebook:
             both = [_sortable(cells, has_order) for cells in (column, background[name])]
             known.append(both[0].append(both[1]).dropna().unique().sort_values())
             is_ordered.append(has_order)
-        return cls(known, is_ordered)
+        return cls(known, is_ordered, has_gaps=rows.isna().any().tolist())
 
     def __call__(self, rows: pd.DataFrame) -> np.ndarray:
         """The codes, with NaN for a gap, an unknown category, or text among numbers."""
@@ -47,15 +48,16 @@ class Codebook:
         return codes
 
     def has_new_cell(self, rows: pd.DataFrame) -> np.ndarray:
-        """For each row, whether it has a gap, an unknown category, or a cell out of range."""
+        """For each row, whether it has a cell out of range, an unknown category or a first gap."""
         found = np.zeros(len(rows), bool)
         for position, (_, column) in enumerate(rows.items()):
             known = self.known[position]
             cells = _sortable(column, self.is_ordered[position])
             if self.is_ordered[position]:
-                found |= ~((cells >= known.min()) & (cells <= known.max()))
+                is_known = (cells >= known.min()) & (cells <= known.max())
             else:
-                found |= ~cells.isin(known)
+                is_known = cells.isin(known)
+            found |= ~is_known & ~(cells.isna() & self.has_gaps[position])
         return found
 
 

@@ -82,6 +82,10 @@ class TableGame(Game):
     def base_value(self) -> float:
         return float(self.stand_in_outputs.mean())
 
+    @property
+    def span_of_stand_ins(self) -> float:
+        return float(np.ptp(self.stand_in_outputs))
+
     def base(self, rows: pd.DataFrame) -> np.ndarray:
         return np.full(len(rows), self.base_value)
 
@@ -198,6 +202,7 @@ class TreeGame(TableGame):
 
     def tolerance(self, outputs: np.ndarray) -> float:
         is_probability = self.predict.output.noun == "probability"
+        outputs = np.append(outputs, self.stand_in_outputs)  # One row alone would have no range.
         return max(super().tolerance(outputs), COMPILED_ROUNDING * is_probability)
 
     def masked_outputs(

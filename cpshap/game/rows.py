@@ -83,6 +83,10 @@ class RowsGame(Game):
         """One for the output, and one to choose the class. All rows share the base value."""
         return 1 + self.has_choice
 
+    @property
+    def span_of_stand_ins(self) -> float:
+        return max(game.span_of_stand_ins for game in self.games)
+
     def players(self, which: np.ndarray) -> np.ndarray:
         return self._ask(which, lambda game, some, _: game.players(some))
 

@@ -16,7 +16,7 @@ import numpy as np
 from cpshap.batch import Batch
 
 UNSEEN_SHARE = 0.25  # `python -m benchmarks --only steps` checks it against exact values.
-PATIENCE = 400  # The orders after which a sample that has seen no effect at all is given up.
+PATIENCE = 300  # The orders after which a sample that has seen no effect at all is given up.
 
 IsPrecise = Callable[[np.ndarray, np.ndarray], np.ndarray]  # (values, errors) -> a flag an item
 
