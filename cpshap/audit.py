@@ -20,8 +20,9 @@ HIGHEST_RANK = 9
 RANK_OVER_ROOT_OF_ROWS = 1 / 8  # The rank grows with the root of the batch's size.
 # One of the failures that the confidence allows is kept for rows that `max_calls` cuts short.
 SPARE_RANKS = 1
-# An audited row costs about twice a reference, so an audit of more of the batch would not repay.
-LARGEST_SHARE = 0.5
+# An audit spares the other rows their reference. On an easy model that repays it almost at once,
+# so a lower share would make a batch just too small for one cost far more than a larger batch.
+LARGEST_SHARE = 0.7
 LARGEST_SHARE_FOR_A_HIGHER_RANK = 0.25
 MOST_GROWTH_FOR_ASSURANCE = 10  # Times the rows that the promise on average needs.
 

@@ -29,14 +29,16 @@ def scales_of(values: np.ndarray, standard_errors: np.ndarray) -> np.ndarray:
     return np.sqrt(pooled) + ROUNDING * np.linalg.norm(values, axis=1, keepdims=True)
 
 
-def largest_misses(values: np.ndarray, scales: np.ndarray, true_values: np.ndarray) -> np.ndarray:
-    """Each row's score: its largest error, counted in scales.
+def largest_misses(
+    values: np.ndarray, scales: np.ndarray, true_values: np.ndarray, margins: np.ndarray | float = 0
+) -> np.ndarray:
+    """Each row's score: its largest error, counted in scales. `margins` are added to the errors.
 
     >>> values, true_values = np.array([[1.0, 2.0]]), np.array([[1.2, 2.5]])
     >>> largest_misses(values, np.array([[0.1, 0.5]]), true_values).round(3)
     array([2.])
     """
-    misses = abs(values - true_values)
+    misses = abs(values - true_values) + margins
     with np.errstate(divide="ignore", invalid="ignore"):
         return np.where(misses > 0, misses / scales, 0).max(axis=1, initial=0)
 

@@ -68,7 +68,10 @@ class Batch(Game):
         return self.game.span_of_stand_ins
 
     def span(self, which: np.ndarray) -> np.ndarray:
-        """The range of each item's worths so far. It is 0 while no feature has shown an effect."""
+        """The range of each item's worths so far, or of the stand-ins' outputs if that is larger.
+
+        It is 0 while no feature has shown an effect.
+        """
         span = np.maximum(self._highest[which] - self._lowest[which], self.span_of_stand_ins)
         return np.where(span > ROUNDING * abs(self._highest[which]), span, 0)
 

@@ -10,7 +10,8 @@ from oracles import by_definition
 from scipy.stats import binom, sem
 
 import cpshap
-from cpshap.audit import audit_size, chance_of_too_many
+from cpshap.audit import AuditSize, audit_size, chance_of_too_many
+from cpshap.coalitions import Game
 from cpshap.engine import Engine
 from cpshap.explainer.one_call import job
 from cpshap.explainer.with_surrogate import for_training_rows
@@ -68,13 +69,41 @@ def test_the_promise_holds_for_any_batch(case):
     assert is_kept(shares) and shares.max() > 0
 
 
+class ZeroMasking(Game):
+    """Its audited items get exact values, so nothing cautious hides a rank that is too high."""
+
+    n_features = 8
+
+    def __call__(self, items, coalitions):
+        return model((items[:, None] * coalitions).reshape(-1, 8)).reshape(len(items), -1)
+
+
+def unaudited_shares_below():
+    true = by_definition(model, ROWS)
+    shares = []
+    for seed in range(60):
+        options = {"min_similarity": 0.97, "confidence": CONFIDENCE, "random_state": seed}
+        result = cpshap.explain(ZeroMasking(), ROWS, progress=False, **options)
+        shares.append(np.mean(cosine(result.values, true)[~result.audited] < 0.97))
+    return np.array(shares)
+
+
+def test_the_audit_fails_as_many_rows_as_its_rank_says_and_a_doubled_rank_is_caught(monkeypatch):
+    size = audit_size(len(ROWS), CONFIDENCE)
+    shares = unaudited_shares_below()
+    assert abs(shares.mean() - size.rank / (size.n_rows + 1)) < 3 * sem(shares)
+    assert is_kept(shares)
+    doubled = property(lambda size: 1 - 2 * size.rank / (size.n_rows + 1))
+    monkeypatch.setattr(AuditSize, "rule_confidence", doubled)
+    assert not is_kept(unaudited_shares_below())
+
+
 def test_a_surrogate_that_learns_from_the_audit_is_caught(monkeypatch):
     train = job.train_surrogate
     n_audited = audit_size(len(ROWS), CONFIDENCE).n_rows
 
     def on_the_audited_rows(game, codebook, n_calls, seed):
-        draw = np.random.default_rng([seed, job.RANDOM_STREAM, 0])
-        rows = game.rows.iloc[draw.choice(len(ROWS), n_audited, replace=False)]
+        rows = game.rows.iloc[job.draw_audit(game, game.everyone, n_audited, seed)]
         return train(RowsGame(game.games, rows), codebook, n_calls, seed)
 
     monkeypatch.setattr(job, "train_surrogate", on_the_audited_rows)
@@ -173,7 +202,7 @@ def test_assurance_holds_at_its_stated_rate_and_no_higher(assurance):
 def test_an_audit_allows_no_more_failures_than_the_confidence(n_batch, confidence):
     size = audit_size(n_batch, confidence)
     if size is None:
-        assert n_batch < 12 / (1 - confidence)
+        assert n_batch < 5 / (1 - confidence)
     else:
         assert (size.rank + 1) / (size.n_rows + 1) <= 1 - confidence + 1e-12
-        assert size.n_rows <= n_batch / 4
+        assert size.n_rows <= 0.7 * n_batch

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from oracles import Blocks, by_definition, numeric_table
 from scipy.special import expit
 from scipy.stats import sem
-from xgboost import XGBRegressor
+from xgboost import XGBClassifier
 
 import cpshap
 from cpshap import ConformalExplainer, bars
@@ -87,9 +87,9 @@ def test_joint_coverage_holds_wherever_a_row_stops(method, n_stand_ins, threshol
 
 
 def test_a_sampled_references_bars_hold():
-    """Compiled trees get the reference with the fewest passes, and no calibration."""
+    """A booster's probability gets the reference with the fewest passes, and no calibration."""
     rows, score = numeric_table(150, 14)
-    trees = XGBRegressor(n_estimators=20).fit(rows.to_numpy(), score)
+    trees = XGBClassifier(n_estimators=20).fit(rows.to_numpy(), score > 0)
     rows = rows.to_numpy()
     result = cpshap.explain(trees, rows[:100], background=rows[-10:], progress=False)
     exact = cpshap.explain(trees, rows[:100], background=rows[-10:], min_similarity=1)

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from oracles import numeric_table
-from scipy.stats import false_discovery_control, sem
+from oracles import by_definition, numeric_table
+from scipy.stats import betabinom, false_discovery_control, sem
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.neural_network import MLPClassifier
@@ -15,7 +15,9 @@ from xgboost import XGBClassifier
 
 from cpshap import ConformalExplainer
 from cpshap.coverage import Trial, check_coverage
+from cpshap.engine.evidence import Notes
 from cpshap.explainer.methods import METHODS
+from cpshap.shaking import Range
 from cpshap.similarity import cosine, measure
 
 X, SCORE = numeric_table(1400, 7)
@@ -72,20 +74,47 @@ def test_coverage_for_each_kind_of_model(name):
     assert 0 < report["mean_width"] < 0.3
 
 
+@pytest.fixture(scope="module")
+def true_values(explainer):
+    model = explainer.model
+    return by_definition(lambda x: model.predict_proba(x)[:, 1], TEST.values, TRAIN.values.mean(0))
+
+
+def delivered_intervals_cover(explainer, true_values):
+    """On the untouched test rows, since resplitting would test the arithmetic alone."""
+    result = explainer.explain(TEST)
+    similarity = measure(explainer.similarity)(result.values, true_values)
+    n_outside = np.sum((similarity < result.lower - 1e-6) | (similarity > result.upper + 1e-6))
+    # A new row's score passes the 190th of 199 with a chance that is Beta(10, 190).
+    return n_outside <= betabinom.ppf(0.999, len(TEST), 10, 190)
+
+
 @pytest.mark.parametrize("method", METHODS)
-def test_coverage_for_each_method(explainer, method):
-    trial = trial_of(explainer.with_method(method))
-    assert check_coverage(trial, 0.95).passes
-    faulty = [broken(resplit).covered(0.95).mean() for resplit in trial.resplits(100)]
-    assert np.mean(faulty) < 0.95 - 4 * sem(faulty)
+def test_coverage_for_each_method(explainer, true_values, method):
+    found = explainer.with_method(method)
+    assert delivered_intervals_cover(found, true_values)
+    assert check_coverage(trial_of(found), 0.95).passes
 
 
 @pytest.mark.parametrize("similarity", ["spearman", "top3", "distance", "positive2", "negative2"])
-def test_coverage_for_each_similarity(similarity):
-    trial = trial_of(calibrated("xgboost", similarity=similarity))
-    assert check_coverage(trial, 0.95).passes
-    faulty = [broken(resplit).covered(0.95).mean() for resplit in trial.resplits(100)]
-    assert np.mean(faulty) < 0.95 - 4 * sem(faulty)
+def test_coverage_for_each_similarity(true_values, similarity):
+    found = calibrated("xgboost", similarity=similarity)
+    assert delivered_intervals_cover(found, true_values)
+    assert check_coverage(trial_of(found), 0.95).passes
+
+
+@pytest.mark.parametrize("method", ["baseline", "best", "adaptive", "surrogate"])
+def test_a_calibration_against_flattering_values_is_caught(
+    explainer, true_values, method, monkeypatch
+):
+    honest = Notes._plausible_similarity
+
+    def halfway_to_the_forecast(notes, positions, rated):
+        ends = honest(notes, positions, rated)
+        return Range(*((end + rated.forecast.similarity) / 2 for end in ends))
+
+    monkeypatch.setattr(Notes, "_plausible_similarity", halfway_to_the_forecast)
+    assert not delivered_intervals_cover(explainer.with_method(method), true_values)
 
 
 def bad_among_all(trial, threshold):

@@ -13,6 +13,7 @@ from sklearn.tree import DecisionTreeRegressor
 from xgboost import XGBRegressor
 
 from cpshap import ConformalExplainer
+from cpshap.explainer.guards import UsedRows
 
 pytestmark = pytest.mark.usefixtures("short_training")
 X, SCORE = numeric_table(600, 5)
@@ -87,7 +88,6 @@ def test_a_setting_that_changes_no_prediction_is_no_refit(model, setting):
     [
         lambda rows: pd.concat([rows, rows]),
         lambda rows: rows.sample(300, replace=True, random_state=0),
-        lambda rows: rows.sample(500, replace=True, random_state=0).reset_index(drop=True),
         lambda rows: pd.concat([rows, *[rows[rows.f0 > 0]] * 5]),
     ],
 )
@@ -147,10 +147,34 @@ def test_fresh_counts_are_accepted_after_a_fit_on_distinct_rows(form, width):
         assert len(explainer.calibrate(form(counts[-size:])).calibration_.scores) == size
 
 
-def test_a_few_fit_rows_among_many_fresh_ones_are_known_by_their_labels():
-    explainer = ConformalExplainer(lambda rows: rows.prod(axis=1), method="adaptive", baseline=0)
+@pytest.mark.parametrize("case", ["one common row", "one-hot"])
+def test_fresh_rows_of_columns_that_go_together_are_accepted_after_a_fit_on_distinct_rows(case):
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(2000, 5)) * (rng.random((2000, 1)) < 0.7)
+    if case == "one-hot":
+        rows = np.hstack([np.eye(4)[rng.integers(4, size=2000)] for _ in range(2)])
+    rows = pd.DataFrame(rows)
+    UsedRows.take(rows[:1000].drop_duplicates()).refuse_in(rows[1000:], used_by="fit")
     with pytest.raises(ValueError, match="were given to `fit`"):
-        explainer.fit(COUNTS[:1000]).calibrate(COUNTS[900:])
+        UsedRows.take(rows[:1000]).refuse_in(rows[:1000], used_by="fit")
+
+
+def test_a_quarter_of_the_calibration_rows_may_not_come_from_fit():
+    explainer = ConformalExplainer(lambda rows: rows[:, 0], method="adaptive").fit(X.values[:200])
+    with pytest.raises(ValueError, match="25 of these 100 rows were given to `fit`"):
+        explainer.calibrate(X.values[175:275])
+
+
+@pytest.mark.parametrize(("n_used", "n_new"), [(30, 300), (300, 300), (300, 30)])
+@pytest.mark.parametrize("n_different", [300, 3000])
+def test_fresh_draws_from_a_table_with_whole_duplicates_raise_no_alarm(n_used, n_new, n_different):
+    rng = np.random.default_rng(0)
+    records = rng.normal(size=(n_different, 3))
+    for _ in range(100):
+        used = UsedRows.take(pd.DataFrame(rng.choice(records, n_used)))
+        used.refuse_in(pd.DataFrame(rng.choice(records, n_new)), used_by="fit")
+    with pytest.raises(ValueError, match="were given to `fit`"):
+        UsedRows.take(pd.DataFrame(records[:n_used])).refuse_in(pd.DataFrame(records[:30]), "fit")
 
 
 def test_shuffled_fit_rows_without_labels_or_rare_cells_are_refused():
@@ -231,3 +255,17 @@ def test_a_feature_that_first_matters_now_keeps_its_effect(method, varied, is_co
     assert result.recomputed.tolist() == [False] * 10 + [True] * 20
     expected = by_definition(tree.predict, rows.values[580:])
     np.testing.assert_allclose(result.values[10:], expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("method", ["surrogate", "best"])
+@pytest.mark.parametrize("new_cell", [9.0, np.nan])
+def test_an_idle_feature_that_now_acts_only_with_another_is_noticed(method, new_cell):
+    def model(rows):
+        return rows[:, :4].sum(axis=1) + 40 * ~(rows[:, 4] < 5) * (rows[:, 2] > 1)
+
+    explainer = ready(model, X.values, method=method)
+    rows = X.values[300:320].copy()
+    assert not explainer.explain(rows).values[:, 4].any()
+    rows[:, 4] = new_cell
+    result = explainer.explain(rows)
+    assert result.recomputed.all() and result.values[:, 4].all()

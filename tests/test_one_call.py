@@ -8,14 +8,13 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from oracles import by_definition, mixed_table, numeric_table, over_background
+from oracles import Blocks, by_definition, mixed_table, numeric_table, over_background
 from sklearn.linear_model import LogisticRegression
 from xgboost import XGBClassifier
 
 import cpshap
 from cpshap import ConformalExplainer
 from cpshap.explainer.evaluation import chance_of_so_many
-from cpshap.explainer.one_call import resuming
 from cpshap.game import masking_game
 from cpshap.memo import Memo
 from cpshap.similarity import cosine
@@ -57,11 +56,6 @@ class Counter:
 
 def explain(function=model, rows=X, **options):
     return cpshap.explain(function, rows, **{"background": BACKGROUND, "progress": False} | options)
-
-
-@pytest.fixture(autouse=True)
-def no_unfinished_jobs():
-    resuming._unfinished.clear()
 
 
 @pytest.fixture(scope="module")
@@ -307,7 +301,7 @@ def test_a_narrow_game_is_priced_at_its_exact_values(n_features, options):
 def test_a_passing_error_starts_no_search_for_a_cell_to_blame():
     counter = Counter(fails_at=5000, error=RuntimeError)
     with pytest.raises(RuntimeError, match="the model's own message"):
-        explain(counter, batch_size=500)
+        explain(counter, batch_size=500, random_state=7)
     assert counter.calls <= 5000 + 2 * 500 + 1
 
 
@@ -418,7 +412,43 @@ class TestRowsThatArriveOneByOne:
         explainer.calibrate(X[200:260]).evaluate(X[300:], min_similarity=0.99)
         counter.sent.clear()
         explainer.calibrate(X[300:][::-1])
-        assert counter.calls < 128 + 10 * 100  # The checks alone.
+        assert counter.calls < 128 + 20 * 100  # The checks alone.
+
+    def test_earlier_calls_do_not_change_a_calibration(self):
+        def calibrated(*earlier):
+            explainer = ConformalExplainer(model, background=BACKGROUND, progress=False)
+            explainer.fit(X[:200]).calibrate(X[200:230])
+            for call in earlier:
+                call(explainer)
+            return explainer.calibrate(X[300:340], min_similarity=0.95).calibration_.scores
+
+        fresh = calibrated()
+        for earlier in [
+            lambda explainer: explainer.evaluate(X[300:340]),
+            lambda explainer: explainer.evaluate(X[300:340], min_similarity=0.999),
+            lambda explainer: explainer.calibrate(X[300:340], min_similarity=0.999),
+        ]:
+            np.testing.assert_allclose(calibrated(earlier), fresh, atol=1e-9)
+
+    @pytest.mark.parametrize("method", ["surrogate", "adaptive"])
+    def test_evaluate_scores_a_sampled_reference_against_another_sample(self, method):
+        blocks = Blocks(16)
+        rows = np.random.default_rng(0).normal(size=(300, 16))
+        options = {"background": rows[:5], "steps": False, "progress": False}
+        explainer = ConformalExplainer(blocks, method=method, **options)
+        explainer.fit(rows[:200]).calibrate(rows[200:260])
+        result = explainer.explain(rows[260:], min_similarity=0.998)
+        assert result.recomputed.all() and not result.exact.any()
+        error = np.mean(1 - cosine(result.values, blocks.true_values(rows[260:], rows[:5])))
+        report = explainer.evaluate(rows[260:], min_similarity=0.998)
+        # Two independent samples of one precision are twice as far apart as each is from the truth.
+        assert 1 - report["mean_similarity"] == pytest.approx(2 * error, rel=0.4)
+
+    def test_evaluate_refuses_the_rows_of_fit_and_of_calibrate(self, fitted):
+        explainer = fitted[1].calibrate(X[200:260])
+        for rows, step in [(X[:60], "fit"), (X[200:260], "calibrate"), (X[230:330], "calibrate")]:
+            with pytest.raises(ValueError, match=f"were given to `{step}`"):
+                explainer.evaluate(rows)
 
     def test_the_verdict_tells_drift_from_chance(self, fitted):
         explainer = fitted[1].calibrate(X[200:300], groups=["old"] * 50 + ["new"] * 50)

@@ -5,10 +5,12 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
+import shap
 from scipy.stats import gmean
 
 from cpshap.experiment.record import recorded
 from cpshap.report import paper, statistics, verdicts
+from cpshap.similarity import cosine
 from publishing import ROOT
 
 SHOWN = ["baseline", "learned", "probe", "best"]
@@ -73,12 +75,14 @@ def run_examples(page):
 
 
 @pytest.mark.parametrize("page", ["README.md", "book/api.md"])
-def test_the_first_example_explains_the_models_predictions(page):
+def test_the_first_example_agrees_with_the_model_and_with_shap(page):
     names = next(run_examples(page))
     model, result = names["model"], names["result"]
-    predicted = getattr(model, "decision_function", model.predict)(result.data)
-    expected = predicted.reshape(len(result), -1)[:, -1]
-    assert np.allclose(result.values.sum(axis=1) + result.base_value, expected, atol=1e-5)
+    predict = getattr(model, "decision_function", model.predict)
+    assert np.allclose(result.values.sum(axis=1) + result.base_value, predict(result.data))
+    peer = shap.PermutationExplainer(predict, names["X"][:100], seed=0)
+    precise = peer(result.data[:5], max_evals=250, silent=True).values
+    assert np.median(cosine(result.values[:5], precise)) >= result.min_similarity
 
 
 def test_the_examples_for_texts_and_images_explain_their_models():

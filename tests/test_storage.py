@@ -322,6 +322,25 @@ def test_version_3_files_still_open(case):
     expected = pd.read_csv(FIXTURES / "version3-results.csv").query("case == @case")
     found = loaded.explain(rows[250:], 0.99).to_frame().astype(float)
     np.testing.assert_allclose(found, expected[found.columns].astype(float), 0, 1e-6)
+    with pytest.raises(ValueError, match="were given to `fit`"):
+        loaded.calibrate(rows[:50])
+
+
+def fixture_tree():
+    return DecisionTreeClassifier(max_depth=4, random_state=0).fit(X, SCORE > 0)
+
+
+def fires_for_few(rows):
+    return np.maximum(rows.f0 - 1, 0) * (1 + np.tanh(rows.sum(axis=1)))
+
+
+@pytest.mark.parametrize("name", ["version3-tree", "version3-zeros", "version4-zeros"])
+def test_files_keep_their_fast_values_intervals_and_bars(name):
+    """In version 3, a tree's reference was a sample, and rows with no effect took every step."""
+    model = fixture_tree() if name.endswith("tree") else fires_for_few
+    result = ConformalExplainer.load(FIXTURES / f"{name}.cpshap", model).explain(X[190:])
+    found = np.column_stack([result.values, result.errors, result.lower, result.upper])
+    np.testing.assert_allclose(found, np.loadtxt(FIXTURES / f"{name}.txt"), 0, 1e-6)
 
 
 def test_a_change_in_the_code_is_noticed_on_loading(explainer, saved, monkeypatch):
@@ -359,22 +378,30 @@ def test_a_deep_copy_loses_nothing_and_has_a_model_of_its_own(explainer):
 
 
 @pytest.mark.parametrize("baseline", [None, 0.0])
-def test_threads_get_the_single_threaded_result(explainer, saved, baseline):
-    original = ConformalExplainer(explainer.model, baseline=baseline, method="kernel")
-    original.fit(X[:120]).calibrate(X[120:140]).save(saved)
-    expected = original.explain(X[195:], 1).values
-    for _ in range(3):
-        loaded, start = (
-            ConformalExplainer.load(saved, explainer.model, rows=X[:120]),
-            threading.Barrier(4),
-        )
+@pytest.mark.parametrize("method", ["kernel", "surrogate"])
+def test_threads_get_the_single_threaded_result(explainer, saved, method, baseline):
+    """Each has rows of its own, which stop at different steps, and its own count of calls."""
 
-        def call(_, loaded=loaded, start=start):
-            start.wait()
-            return loaded.explain(X[195:], 1).values
+    def hidden(rows):
+        return explainer.model.predict_proba(rows)[:, 1]
 
-        with ThreadPoolExecutor(4) as pool:
-            assert all(np.array_equal(found, expected) for found in pool.map(call, range(4)))
+    model = hidden if method == "surrogate" else explainer.model
+    original = ConformalExplainer(model, 0.8, baseline=baseline, method=method)
+    original.fit(X[:120]).calibrate(X[120:160]).save(saved)
+    batches = [X[start : start + 10] for start in range(160, 200, 10)]
+    expected = [original.explain(rows, 0.99) for rows in batches]
+    assert not all(result.recomputed.all() for result in expected)
+    loaded = ConformalExplainer.load(saved, model, rows=X[:120])
+    start = threading.Barrier(len(batches))
+
+    def call(rows):
+        start.wait()
+        return loaded.explain(rows, 0.99)
+
+    with ThreadPoolExecutor(len(batches)) as pool:
+        for found, alone in zip(pool.map(call, batches), expected, strict=True):
+            assert found.to_frame().equals(alone.to_frame())
+            assert method == "kernel" or found.total_calls == alone.total_calls
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows has other permissions")
@@ -437,9 +464,9 @@ def test_a_file_cut_short_is_named(explainer, saved, share):
 
 
 def test_a_newer_format_is_named(explainer, saved):
-    header = json.dumps({"format": "cpshap explainer", "version": 4})
+    header = json.dumps({"format": "cpshap explainer", "version": 5})
     rewrite(saved, header=np.frombuffer(header.encode(), np.uint8))
-    with pytest.raises(ValueError, match="mon modèle.cpshap has format version 4"):
+    with pytest.raises(ValueError, match="mon modèle.cpshap has format version 5"):
         ConformalExplainer.load(saved, explainer.model, rows=X[:120])
 
 

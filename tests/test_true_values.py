@@ -126,12 +126,12 @@ def test_calibrating_for_a_strict_threshold_lets_more_rows_stop():
 
 @pytest.mark.parametrize("steps", [True, False])
 def test_equal_rankings_count_as_a_spearman_of_1(steps):
-    rows = table(20)
+    rows = table(20).argsort(axis=1) - 9.5  # No two values of a row nearly tie.
     options = {"similarity": "spearman", "baseline": 0.0, "steps": steps}
-    explainer = ConformalExplainer(lambda x: x @ np.arange(20), method="adaptive", **options)
+    explainer = ConformalExplainer(lambda x: x.sum(axis=1), method="adaptive", **options)
     result = explainer.fit(rows[:30]).calibrate(rows[30:60]).explain(rows[60:70], 1)
     assert not result.unsettled.any() and result.calls.max() < 5000
-    assert (np.argsort(result.values) == np.argsort(rows[60:70] * np.arange(20))).all()
+    assert (np.argsort(result.values) == np.argsort(rows[60:70])).all()
 
 
 @pytest.mark.parametrize("similarity", ["cosine", "distance"])

@@ -19,7 +19,7 @@ BACKGROUND = TABLE[1000:]
 RULE = Boxes((1, {0: 1, 1: 1, 2: 0}))  # It fires for no stand-in.
 STEPS = Boxes((1, {0: 1.2, 1: 1.2}), (1, {2: 1, 3: 1, 4: 0.5}), (0.1, {5: 1}))
 SMOOTH = Blocks(15)
-FIRST_AUDITED = 118
+FIRST_AUDITED = 85
 
 
 def explain(model, rows, **options):
@@ -104,6 +104,17 @@ def test_a_calibrated_step_that_saw_nothing_is_not_kept(method):
     result = explainer.explain(ROWS[:30], min_similarity=0.9)
     is_zero = ~true_values(RULE)[:30].any(axis=1)
     assert result.unsettled[is_zero].all() and np.isinf(result.errors[is_zero]).all()
+
+
+@pytest.mark.parametrize("method", ["adaptive", "surrogate"])
+def test_calibrated_bars_hold_where_a_third_of_the_rows_play_the_same_game(method):
+    """They share one score, so a reference that flatters it leaves them all outside their bars."""
+    for seed in range(2):
+        options = {"background": BACKGROUND, "random_state": 2 * seed, "progress": False}
+        explainer = ConformalExplainer(RULE, method=method, **options).fit(ROWS[300:500])
+        result = explainer.calibrate(ROWS[500:539]).explain(ROWS[:240])
+        is_outside = abs(result.values - true_values(RULE)) > result.errors + 1e-9
+        assert is_outside.any(axis=1).mean() < 0.2
 
 
 @pytest.mark.parametrize("stricter", [{"confidence": 0.9999}, {"assurance": 0.999}])

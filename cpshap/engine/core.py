@@ -27,6 +27,8 @@ ITEMS_A_BATCH = 2048
 # Only a sample from another seed can show them. The growing sample takes the seed in between.
 FRESH_SEED_OFFSET = 2
 
+Stops = Callable[[RatedValues], np.ndarray]  # A flag for each item that takes no further step.
+
 
 @dataclass(frozen=True)
 class Engine:
@@ -170,8 +172,8 @@ class Engine:
     ) -> ReferenceValues:
         """The slow values, with their standard errors.
 
-        A sampled reference runs until it settles or, with `min_similarity`, until it can vouch
-        for that similarity to the true values, at this `confidence`.
+        A sample grows until its errors are 5% of the values' length or, with `min_similarity`,
+        until it can vouch for that similarity to the true values at this `confidence`.
         """
         check_threshold(min_similarity, self.measure)
         found = ReferenceValues.zeros(len(items), self._width(items))
@@ -186,7 +188,7 @@ class Engine:
     def walk(
         self,
         batch: Batch,
-        stops: Callable[[RatedValues], np.ndarray],
+        stops: Stops,
         most_steps: int | None = None,
         least_doubt: float = 0,
     ) -> Iterator[tuple[RatedValues, np.ndarray]]:
@@ -198,7 +200,7 @@ class Engine:
     ) -> Iterator[TakenStep]:
         """Give every item its first step, and the traced items all of theirs."""
         for positions, batch in self._batches(items):
-            stops = _stop_untraced(is_traced[positions])
+            stops = self._or_without_effect(_stop_untraced(is_traced[positions]), batch)
             for rated, _ in self.walk(batch, stops, most_steps, least_doubt):
                 yield TakenStep(positions[rated.which], rated, calls=batch.calls[rated.which])
 
@@ -233,19 +235,19 @@ class Engine:
         found = Explanations.zeros(len(batch.everyone), batch.n_features)
         is_pending = np.ones(len(batch.everyone), bool)
         most_steps = limits.most_steps
-        stops: Callable[[RatedValues], np.ndarray] = partial(limits.stops, threshold=threshold)
+        stops: Stops = partial(limits.stops, threshold=threshold)
         if threshold is not None and not self._steps_can_reach(threshold, limits):
             # With a sampler the first step is free, and the items may need it if calls run out.
             most_steps = 0 if self.sampler is None else 1
             stops = never
+        stops = self._or_without_effect(stops, batch)
         multiplier = limits.bar_multiplier(threshold)
         taken = []
         with suppress(OutOfCallsError):
             for rated, has_stopped in self.walk(batch, stops, most_steps, limits.least_doubt):
                 taken.append(rated)
-                if threshold is not None and not self.trusts_reference:
-                    # Values that rest on no effect at all cannot vouch for a similarity.
-                    has_stopped = has_stopped & (batch.span(rated.which) > 0)
+                if threshold is not None:
+                    has_stopped = has_stopped & ~self._is_without_effect(batch, rated)
                 quality = limits.quality(rated, threshold, self.measure.lowest)
                 stopped = rated.which[has_stopped]
                 found.values[stopped] = rated.values[has_stopped]
@@ -259,6 +261,14 @@ class Engine:
         if threshold is not None and found.unsettled.any():
             self._fall_back(found, taken, limits, threshold)
         return _with_ends_and_calls(found, batch)
+
+    def _is_without_effect(self, batch: Batch, rated: RatedValues) -> np.ndarray:
+        """The items whose worths have all been equal. No step can vouch for their similarity."""
+        return (batch.span(rated.which) == 0) & (not self.trusts_reference)
+
+    def _or_without_effect(self, stops: Stops, batch: Batch) -> Stops:
+        """Such items leave the steps, since only the reference knows when to give up."""
+        return lambda rated: stops(rated) | self._is_without_effect(batch, rated)
 
     def _fall_back(
         self, found: Explanations, taken: list[RatedValues], limits: Limits, threshold: float
@@ -338,5 +348,5 @@ def _with_ends_and_calls(found: Explanations, batch: Batch) -> Explanations:
     )
 
 
-def _stop_untraced(is_traced: np.ndarray) -> Callable[[RatedValues], np.ndarray]:
+def _stop_untraced(is_traced: np.ndarray) -> Stops:
     return lambda rated: ~is_traced[rated.which]

@@ -97,9 +97,14 @@ class Notes:
         )
 
     def _bar_scores(self, positions: np.ndarray, rated: RatedValues) -> np.ndarray:
-        """The reference's own error counts as the step's. Without a forecast, there is no score."""
-        reference = self.reference.values[positions, : rated.values.shape[1]]
-        scores = largest_misses(rated.values, rated.scales, reference)
+        """Without a forecast, there is no score.
+
+        The reference's standard errors count against the step. Many rows may be all but equal, and
+        a reference that flattered one of them would flatter them all.
+        """
+        d = rated.values.shape[1]
+        values, errors, _ = self.reference.take(positions)
+        scores = largest_misses(rated.values, rated.scales, values[:, :d], margins=errors[:, :d])
         return np.where(rated.has_forecast, scores, np.nan)
 
     def _plausible_similarity(self, positions: np.ndarray, rated: RatedValues) -> Range:

@@ -33,8 +33,6 @@ class TruthSource:
     def reference(
         self, batch: Batch, threshold: float | None, confidence: float, progress: bool
     ) -> ReferenceValues:
-        if threshold is None and self.sampler is None and not self.is_trusted:
-            return self._plain(batch).with_errors(batch.everyone, progress)
         found = self._refined(batch, batch.everyone, threshold, confidence, progress)
         return ReferenceValues(found.values, found.errors, found.is_exact)
 
@@ -59,7 +57,7 @@ class TruthSource:
         if self.is_trusted:
             return found
 
-        is_unknown = ~refined.is_exact & (refined.unseen == 0)
+        is_unknown = refined.has_seen_nothing
         found.errors[is_unknown] = np.inf
         found.unsettled[is_unknown] = threshold is not None
         found.similarity[is_unknown] = self.measure.lowest

@@ -65,8 +65,7 @@ def walk(
 ) -> Iterator[tuple[RatedValues, np.ndarray]]:
     """Take the batch through its steps. Yield each step, with a flag for each item that stops.
 
-    An item whose doubt is below `least_doubt` has no further step, even if it may not stop. Nor
-    has an item whose worths have all been equal, since only the reference knows when to give up.
+    An item whose doubt is below `least_doubt` has no further step, even if it may not stop.
     """
     if most_steps == 0:
         return
@@ -88,8 +87,7 @@ def walk(
             rated = _from_session(session, step, going_on, measure)
         has_stopped = stops(rated) & ~rated.needs_reference
         yield rated, has_stopped
-        has_more_steps = (rated.doubt >= least_doubt) & (batch.span(going_on) > 0)
-        going_on = going_on[~has_stopped & ~rated.needs_reference & has_more_steps]
+        going_on = going_on[~has_stopped & ~rated.needs_reference & (rated.doubt >= least_doubt)]
         if not len(going_on):
             return
 

@@ -68,19 +68,26 @@ class UsedRows:
         return cls(np.sort(hashes[~is_resampled]))
 
     def refuse_in(self, rows: pd.DataFrame, used_by: str) -> None:
-        """Refuse `rows` if they repeat the used rows significantly more often than by chance.
+        """Refuse `rows` if they are the used rows, or repeat them more often than by chance.
 
-        Some tables have many duplicates. Chance is how often the used rows repeat each other or,
-        since their duplicates may have been dropped, how often shuffled cells make a used row.
+        Some tables have many duplicates, so chance is how often the used rows repeat each other.
+        Their duplicates may have been dropped, so it is also how often shuffled cells repeat one.
         """
-        repeats = np.isin(row_hashes(rows), self.hashes)
-        among_themselves = pd.Index(self.hashes).duplicated(keep=False)
-        when_shuffled = np.isin(row_hashes(_with_shuffled_columns(rows)), self.hashes)
-        if _is_more_often(repeats, among_themselves) and _is_more_often(repeats, when_shuffled):
+        hashes = row_hashes(rows)
+        repeats = np.isin(hashes, self.hashes)
+        beats_duplicates = _is_more_often(repeats, pd.Index(self.hashes).duplicated(keep=False))
+        shuffled = row_hashes(_with_shuffled_columns(rows))
+        beats_shuffling = _is_more_often(self._is_met_in(hashes), self._is_met_in(shuffled))
+        is_the_same_table = np.array_equal(self.take(rows).hashes, self.hashes)
+        if is_the_same_table or (beats_duplicates and beats_shuffling):
             raise ValueError(
                 f"{repeats.sum()} of these {len(rows)} rows were given to `{used_by}`. Use rows "
                 "that neither the explainer nor the model has seen."
             )
+
+    def _is_met_in(self, hashes: np.ndarray) -> np.ndarray:
+        """For each of these, whether it is the first to repeat some used row."""
+        return np.isin(hashes, self.hashes) & ~pd.Index(hashes).duplicated()
 
 
 def _with_shuffled_columns(rows: pd.DataFrame) -> pd.DataFrame:

@@ -221,9 +221,9 @@ class ConformalExplainer:
     def reference(self, X: object, min_similarity: float | None = None) -> np.ndarray:
         """The slow values: exact for a sum of trees or up to 12 features, and else sampled.
 
-        A sample grows until it settles or, with `min_similarity`, until it vouches for that
-        similarity to the true values. These are the values that `explain` gives a row that it
-        recomputes.
+        A sample grows until its errors are 5% of the values' length or, with `min_similarity`,
+        until it vouches for that similarity to the true values. `explain` gives those values to a
+        row that it recomputes.
         """
         with self._working():
             game = self._checked_fit().game_on(X)
@@ -243,8 +243,9 @@ class ConformalExplainer:
         false (0) if `p_value` is at most 0.01. That is the exact chance of so many rows outside
         their intervals, if these rows are like the calibration rows.
 
-        The rows of `fit` and of `calibrate` are refused. A row whose values are a sampled
-        reference is scored against a second, independent sample.
+        The rows of `fit` are refused, and so are those of `calibrate` except after `load`, since no
+        file holds them. A row whose values are a sampled reference is scored against a second,
+        independent sample.
 
         With `groups` the report is a DataFrame, with a line for each group and one for
         `"all rows"`. The p-values then allow for the number of groups.
@@ -474,7 +475,7 @@ class ConformalExplainer:
         """At least as fine as the usual reference, which `calibrate` can then use too."""
         threshold = result.min_similarity
         if threshold is not None and result.measure == "cosine" and threshold <= USUAL_COSINE:
-            threshold = None
+            threshold = None  # The usual reference is the finer one.
         engine = self._engine_as_calibrated(game)
         values = self._paid.reference(engine, game, threshold, self.progress).values
         sampled = np.flatnonzero(result.recomputed & ~result.exact)
@@ -522,7 +523,7 @@ class ConformalExplainer:
             confidence=self.confidence,
             measure=engine.measure.name,
             min_similarity=min_similarity,
-            is_by_group=None not in by_group,
+            is_by_group=None not in by_group,  # The label of rows without `groups`.
             is_about_reference=engine.trusts_reference,
         )
         return result_of(

@@ -11,7 +11,7 @@ class Promise:
     is_by_group: bool
     is_about_reference: bool = False  # And not about the true values.
     n_audited: int | None = None  # None for a calibrated explainer, which makes no audit.
-    n_estimated: int = 0  # The rows that have neither exact values nor an audit for their group.
+    n_estimated: int = 0  # The rows whose claim rests on their own sample, with no audit.
     assurance: float | None = None
     ran_out_of_calls: bool = False
 
@@ -19,7 +19,7 @@ class Promise:
     def compared_with(self) -> str:
         return "the reference" if self.is_about_reference else "the true values"
 
-    def in_words(self, n_rows: int, n_unsettled: int, noun: str) -> str:
+    def in_words(self, n_rows: int, n_unsettled: int, n_without_effect: int, noun: str) -> str:
         """`noun` is what one item is called, such as "row"."""
         if not n_unsettled:
             return self._for_settled_rows(noun)
@@ -29,6 +29,11 @@ class Promise:
             f"{n_unsettled:,} of the {noun}s. They are marked `unsettled`, and only their `lower` "
             "is claimed."
         )
+        if n_without_effect:
+            shortfall += (
+                f" In {n_without_effect:,} of them no masked copy changed the output, so their "
+                "true values are zero or too rare for a sample to find."
+            )
         if n_unsettled == n_rows:
             return shortfall
         rest = self._for_settled_rows(noun)

@@ -54,9 +54,9 @@ class Result:
         upper: Its upper end.
         recomputed: True where `values` are the reference itself.
         exact: True where that reference is exact, so that the similarity is 1.
-        unsettled: True where the reference reached its cap on calls before it could vouch for
-            `min_similarity`: two values nearly tie, or the similarity is too strict for so many
-            features, or for `max_calls`. `lower` is what can be vouched for.
+        unsettled: True where the reference could not vouch for `min_similarity`: it saw no effect
+            at all, two values nearly tie, or the similarity is too strict for so many features or
+            for `max_calls`. `lower` is what can be vouched for.
         confidence: The confidence of the intervals and the error bars.
         measure: The name of the similarity.
         min_similarity: The similarity that was asked for, if any.
@@ -219,6 +219,7 @@ def result_of(
     audited: np.ndarray,
 ) -> Result:
     """The engine's explanations, with what a reader needs to know about them."""
+    is_without_effect = found.unsettled & found.recomputed & ~found.values.any(axis=1)
     return Result(
         values=subject.as_the_user_gets(found.values),
         errors=subject.as_the_user_gets(found.errors),
@@ -237,7 +238,12 @@ def result_of(
         total_calls=total_calls,
         audited=audited,
         method=method,
-        promise=promise.in_words(len(found.values), found.unsettled.sum(), subject.view.noun),
+        promise=promise.in_words(
+            n_rows=len(found.values),
+            n_unsettled=found.unsettled.sum(),
+            n_without_effect=is_without_effect.sum(),
+            noun=subject.view.noun,
+        ),
         target_class=subject.target_class,
         subject=subject.in_words,
         compared_with=promise.compared_with,

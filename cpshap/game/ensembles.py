@@ -71,7 +71,8 @@ class Ensemble:
         """Each raw score's weight, if the link does no more than add them up. Else None."""
         each_alone = np.eye(len(self.groups))
         weights = self.link(each_alone)
-        return weights if np.allclose(self.link(-each_alone), -weights) else None
+        trials = np.random.default_rng(0).normal(scale=10, size=(8, len(self.groups)))
+        return weights if np.allclose(self.link(trials), trials @ weights) else None
 
     @cached_property
     def checksum(self) -> int:

@@ -133,10 +133,12 @@ def _add_trees(
 def _turns_off(split: np.record, side: int, cells: np.ndarray) -> np.ndarray:
     """For each cell, whether the split sends it to the other side. Left is 0, and right is 1."""
     threshold = split.threshold
+    is_right_side = side == 1
     gap_turns_off = split.children[2] != split.children[side]
     flags = np.empty(len(cells), np.bool_)
     for position, cell in enumerate(cells):
-        flags[position] = gap_turns_off if np.isnan(cell) else (cell >= threshold) != side
+        goes_right = cell >= threshold
+        flags[position] = gap_turns_off if np.isnan(cell) else goes_right != is_right_side
     return flags
 
 
@@ -166,10 +168,12 @@ def _regroup(path: Path, depth: int, slot: int, turns_off: np.ndarray) -> None:
     new = uint64(0)
     for old in range(path.n_groups[above]):
         was_astray = slot < n_slots and path.is_astray[above, old, slot]
-        for is_astray in range(was_astray, 2):
+        for is_astray in (False, True):
+            if was_astray and not is_astray:
+                continue
             any_partner = uint64(0)
             for word in range(WORDS):
-                lost = path.stand_ins_astray[here, slot, word] * uint64(is_astray)
+                lost = path.stand_ins_astray[here, slot, word] if is_astray else uint64(0)
                 path.partners[here, new, word] = path.partners[above, old, word] & ~lost
                 any_partner |= path.partners[here, new, word]
             if not any_partner:
@@ -215,7 +219,7 @@ def _add_leaf(path: Path, depth: int, worth: float, gain: np.ndarray, values: np
             for word in range(WORDS):
                 alike = path.partners[depth, group, word] & by_count[p, word]
                 if alike:
-                    loss += gain[q, p] * _count(alike)
+                    loss += gain[q, p] * _count(alike)  # A loss is a gain with the roles swapped.
                     for slot in range(n_slots):
                         shares[slot] += gain[p, q] * _count(alike & astray[slot, word])
         for slot in range(n_slots):

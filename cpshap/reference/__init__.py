@@ -148,10 +148,13 @@ class Reference:
         found = self.refinement(items, is_precise, progress)
         return ReferenceValues(found.values, found.errors, found.is_exact)
 
-    # The work of `refine`. `start` may begin another sample, which then comes before exact values.
     def refinement(
         self, items: Items, is_precise: IsPrecise, progress: bool, start: Start | None = None
     ) -> Refinement:
+        """The work of `refine`. `start` may begin another sample, to try before exact values.
+
+        :meta private:
+        """
         found = Refinement.begin(len(items), self.game.n_features)
         if self.is_exact and start is None:
             with suppress(OutOfCallsError):

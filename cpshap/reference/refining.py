@@ -16,7 +16,7 @@ import numpy as np
 from cpshap.batch import Batch
 
 UNSEEN_SHARE = 0.25  # `python -m benchmarks --only steps` checks it against exact values.
-PATIENCE = 300  # The orders after which a sample that has seen no effect at all is given up.
+PATIENCE = 150  # The orders after which a sample that has seen no effect at all is given up.
 
 IsPrecise = Callable[[np.ndarray, np.ndarray], np.ndarray]  # (values, errors) -> a flag an item
 
@@ -37,7 +37,7 @@ class Refinement:
     values: np.ndarray
     errors: np.ndarray  # They include the unseen error.
     is_exact: np.ndarray
-    unseen: np.ndarray  # One an item. It is 0 if the sample has seen no effect, and so no span.
+    unseen: np.ndarray  # One an item.
 
     @classmethod
     def begin(cls, n_items: int, n_features: int) -> Self:
@@ -47,6 +47,11 @@ class Refinement:
             is_exact=np.zeros(n_items, bool),
             unseen=np.zeros(n_items),
         )
+
+    @property
+    def has_seen_nothing(self) -> np.ndarray:
+        """The items that have had no sample, or one without any effect and so without a span."""
+        return ~self.is_exact & (self.unseen == 0)
 
     def put_exact(self, positions: np.ndarray, values: np.ndarray | float) -> None:
         self.values[positions] = values
@@ -63,11 +68,9 @@ class Refinement:
     ) -> np.ndarray:
         """Sample the items at these positions, which are the batch's. Return those still rough."""
         calls_before = batch.calls.copy()
-        is_empty = batch.span(batch.everyone) == 0
-        if is_empty.any():  # An item with no player at all needs no sample.
-            is_empty[is_empty] = ~batch.players(batch.everyone[is_empty]).any(axis=1)
-            self.put_exact(positions[is_empty], 0)
-        rough = batch.everyone[~is_empty]
+        playerless = _without_any_player(batch)
+        self.put_exact(positions[playerless], 0)
+        rough = np.delete(batch.everyone, playerless)
         for _ in range(sample.n_steps):
             if not len(rough):
                 break
@@ -85,6 +88,12 @@ class Refinement:
             may_stop = has_effects | (n_orders >= PATIENCE)
             rough = rough[~(may_stop & is_precise(values, errors))]
         return positions[rough]
+
+
+def _without_any_player(batch: Batch) -> np.ndarray:
+    """Their positions. Asking can be slow, so only items with no span are asked about."""
+    suspects = np.flatnonzero(batch.span(batch.everyone) == 0)
+    return suspects[~batch.players(suspects).any(axis=1)] if len(suspects) else suspects
 
 
 def _with_unseen(values: np.ndarray, errors: np.ndarray, unseen: np.ndarray) -> np.ndarray:

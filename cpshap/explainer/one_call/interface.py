@@ -2,7 +2,6 @@
 
 from numbers import Real
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from cpshap.coalitions import Game
@@ -166,13 +165,14 @@ def explain(
                 f"model{rest}. Raise it."
             ) from None
     unaudited = [rows for rows in members.values() if not work.is_audited[rows].any()]
+    is_a_claimed_sample = ~work.found.exact & ~work.found.unsettled
     promise = Promise(
         confidence=request.confidence,
         measure=measure(similarity).name,
         min_similarity=request.min_similarity,
         is_by_group=groups is not None,
         n_audited=int(work.is_audited.sum()),
-        n_estimated=sum(np.sum(~work.found.exact[rows]) for rows in unaudited),
+        n_estimated=sum(is_a_claimed_sample[rows].sum() for rows in unaudited),
         assurance=assurance,
         ran_out_of_calls=bool(work.is_cut_short.any()),
     )
