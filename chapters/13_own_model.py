@@ -122,7 +122,8 @@ print(result)
 # To keep that promise, `explain` *audits* the batch. It draws some rows at random, computes precise
 # values for them, and so learns how many calls the other rows need. You need no held-out rows, and it
 # does not matter where the batch came from. [Chapter 17](17_one_call.py) has the method. A batch of
-# fewer than 236 rows is too small to repay an audit, so all its rows get precise values.
+# fewer than 85 rows is too small to repay an audit, so all its rows get precise values. The promise is
+# then an estimate, and the printed result says so.
 #
 # *Precise* values are still a sample, but one whose own errors are too small to break the promise. The
 # book also calls them {term}`reference values`.
@@ -317,8 +318,8 @@ say(
 )
 
 # %% [markdown]
-# If the verdict goes against you, call `calibrate` on those same rows. Their reference values are not
-# paid for twice. Without `min_similarity`, `evaluate` checks the intervals, and its `coverage` is the
+# If the verdict goes against you, call `calibrate` on those same rows, with `min_similarity=0.998` as here.
+# Their reference values are then not paid for twice. Without `min_similarity`, `evaluate` checks the intervals, and its `coverage` is the
 # share of rows whose interval holds the true similarity.
 #
 # ## Compared with what?
@@ -547,7 +548,8 @@ print("same values:", np.allclose(again.values, delivered.values[:20]))
 #   which hold for the same share of rows. The cosine ignores scale; [Chapter 21](21_open_parts.py) has other measures.
 # - **True values.** The values that we compare with are mostly a precise sample, and we allow for its
 #   error. That allowance is [checked, and not proved](16_enough_calls.py#when-the-reference-is-a-sample).
-#   Where there is no audit, for a small batch or readable trees, the promise rests on that alone.
+#   With no audit, for a small batch or a booster's probability, the promise rests on that alone, and is
+#   an estimate. A sum of trees, such as a forest or a booster's log-odds, gets exact values.
 # - **This model and this background.** Change either, and you must start again. The values describe
 #   the model, not causes in the world.
 #

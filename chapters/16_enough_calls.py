@@ -332,7 +332,8 @@ print(f"Most calls:   {result.calls.max():.0f}")
 # own. That error hardly matters when we ask for a cosine of 0.95. When we ask for 0.999, or for the
 # right five largest features, the reference itself can miss.
 #
-# So the reference also reports a standard error for each of its values. To see what errors of those
+# So the reference also reports a standard error for each of its values. Those errors include an
+# [allowance for rare effects](17_one_call.py#rows-with-no-audit) that the sample has not met. To see what errors of those
 # sizes could do, we *shake* the reference values: we add random errors of those sizes, and measure the
 # similarity again. We do so 48 times. Shaking works for any measure of similarity, and `explain` uses
 # it in three ways.
@@ -342,7 +343,7 @@ print(f"Most calls:   {result.calls.max():.0f}")
 #    two quartiles, and add that distance to the measured angle. A rough reference thus makes the row
 #    look worse, and the limit stricter.
 # 2. **A recomputed row's reference is refined.** We shake the reference with one and a half times its
-#    standard errors. If any shake has a similarity below $\tau$ to the unshaken values, we double the
+#    standard errors, or more at a confidence above 95%. If any shake has a similarity below $\tau$ to the unshaken values, we double the
 #    sample and try again. Once the sample would cost over half as much as exact values, the row gets
 #    exact values.
 # 3. **A near tie is reported.** If the fifth and sixth largest values are almost equal, no sample may

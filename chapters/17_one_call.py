@@ -352,9 +352,6 @@ print(f"{result.audited.sum()} rows audited, {below:.1%} below {tau}")
 #   lowest scores decide the limit, so their samples grow further.
 # - **It uses a little less than the 5%.** For example, with 99 audited rows it takes $j=4$, which uses
 #   4%. The other 1% covers the `lower` of any rows that `max_calls` cuts short.
-# - **A small batch has no audit**, since that would not repay its calls. Every row is then sampled as
-#   precisely as an audited one, and so are the rows of a model whose trees we can read. No theorem
-#   covers that case: it rests on the standard errors.
 #
 # The theorems assume that the audited rows' true scores are known. Ours are cautious estimates from
 # samples, and which samples grow further depends on the draw. So we check the whole function against
@@ -387,14 +384,62 @@ say(
 )
 
 # %% [markdown]
+# ## Rows with no audit
+#
+# A batch of fewer than 85 rows is too small to repay an audit. Each of its rows gets a precise sample, as
+# an audited row does. No theorem covers that, so the printed promise calls itself an estimate.
+#
+# Standard errors alone would make it a poor one. Take a model that says 1 for a rare class, and else 0.
+# If one order in a hundred meets that class, then 16 orders will probably meet none. Their spread is zero,
+# and so is the standard error, although the values are wrong.
+#
+# So the sample also allows for what it has not seen. Let $R$ be the range of the model's outputs for the
+# stand-ins, the row and its masked copies so far. One more order might show a jump of $R$, which would move
+# the mean of $m$ orders by about $R/m$. We count a quarter of that as one more standard error. Where effects
+# are common, a row's values are not much smaller than $R$, and the allowance soon stops mattering. Where
+# they are rare, the values are far smaller than $R$, and the sample must grow to hundreds of orders.
+#
+# If $R$ is still zero after 150 orders, the sample has seen no effect at all. The row's true values may be
+# zero, or too rare to find. We stop there, claim nothing, and mark the row {term}`unsettled`.
+#
+# The next table checks this on hard cases: trees, small forests and boosters for datasets with a rare class,
+# and made-up rules. Each is a black box, explained at the default cosine of 0.95 in batches of 1, 10, 100 and
+# 235 rows. The two larger sizes have an audit. Each figure is a share of rows, for the worst of the four sizes.
+#
+# - **Outside**: an exact value lies outside its {term}`error bar`. This should be at most 5%.
+# - **Below**: the similarity to the exact values is below `lower`. This should be at most 5% too.
+# - **Unsettled**: nothing was promised. **Zeros**: the exact values are all zero.
+
+# %% tags=["hide-input"]
+steps_run = record.recorded("benchmark_steps")
+parts = steps_run.measure.str.extract(r"(?P<way>\w+), \d+ rows: (?P<figure>.+)")
+worst = steps_run.join(parts).pivot_table(
+    "value", ["way", "dataset"], "figure", aggfunc="max", sort=False
+)
+headers = {
+    "outside bars": "Outside (%)",
+    "below lower": "Below (%)",
+    "unsettled": "Unsettled (%)",
+    "zeros": "Zeros (%)",
+}
+shown = 100 * worst.loc["hidden", list(headers)].rename(columns=headers)
+table(shown.rename_axis(index=None, columns=None), 1)
+when_read = worst.loc["read", ["outside bars", "below lower"]].max(axis=None)
+say(
+    "These figures are **recorded** by `python -m benchmarks --only steps`, from at least 200 rows and ten "
+    "seeds for each size. The same run also lets `cpshap` read each model's trees. The boosters are then "
+    f"sampled, with at most {when_read:.1%} of rows outside or below, and the others get exact values."
+)
+
+# %% [markdown]
 # ## Limits
 #
 # - The promise is about this batch. Tomorrow's rows need an audit of their own or, if they arrive one
 #   by one, a `ConformalExplainer` ([Chapter 13](13_own_model.py#rows-that-arrive-one-by-one)).
 # - It is a share of the rows, and says nothing about which rows. Pass `groups=` to have it within each
 #   group. A row's values also depend a little on the rest of its batch, through the surrogate.
-# - The allowance for a sampled reference is checked, and not proved. A large effect that shows in very
-#   few masked copies can escape both the sample and its standard errors.
+# - The allowance for a sampled reference is checked, and not proved. A rare effect that is far larger
+#   than any in the sample can escape it.
 # - A model that trees imitate poorly costs more calls, though the promise holds. A very rare class
 #   also costs more, since a few stand-ins decide everything.
 # - The model's calls do not grow with the background, but our own time does, since the surrogate is

@@ -293,7 +293,8 @@ show(
 # If they are a sample, there is nothing better to calibrate it against, and its multiplier comes from
 # theory: each of the $d$ values is allowed a $d$-th of the failures, and the standard errors are enlarged
 # for safety. The audited rows of [`cpshap.explain`](17_one_call.py) get such bars, and its other rows
-# get bars that are calibrated on the audit.
+# get bars that are calibrated on the audit. Where a calibration row's own reference is a sample, we add
+# that sample's standard errors to the row's errors before we take its score.
 #
 # ## On larger models
 #
@@ -323,8 +324,8 @@ table(
 coverages = by_model.filter(like="joint coverage")
 say(
     f"Over these runs and those at a cosine of 0.95, the joint coverage ranges from {coverages.min(axis=None):.1%} to "
-    f"{coverages.max(axis=None):.1%}. It is mostly above the 95% that was asked for. The audit cannot tell "
-    "its reference's errors from ours, so the bars come out longer than they need be."
+    f"{coverages.max(axis=None):.1%}. That is above the 95% that was asked for. The audit counts its "
+    "reference's errors against us, so the bars come out longer than they need be."
 )
 
 # %% [markdown]
@@ -372,9 +373,8 @@ table(pd.DataFrame(gains, index=list(rivals.values())), digits=2)
 #   of rows.
 # - The promise counts all rows, and not only those that you pick. Among the rows whose top feature is
 #   called certain, more than 5% may be wrong, if such rows are few.
-# - Where the reference is a sample, the bars have no proof. We have only tested them, against exact or
-#   far more precise values. An effect
-#   too rare for that sample to see is missed by the bars too.
+# - Where the reference is a sample, the bars have no proof. We have only tested them, against
+#   [exact](17_one_call.py#rows-with-no-audit) or far more precise values.
 # - Scales help only as far as the standard errors are good. Where a class is rare, a few passes over the
 #   background can miss the coalitions that matter. The bars still hold, but one width may then make more
 #   signs certain.

@@ -433,8 +433,8 @@ show(
 # Give it a batch of heavy animals, and it audits heavy animals. The random draw makes the audited rows
 # exchangeable with the rest of the batch, however much the data has changed since yesterday. That is why
 # {prf:ref}`thm-audit` holds for any batch. A small batch, or a model whose trees `cpshap` can read, gets
-# no audit. Each row is then sampled until its own standard errors are small enough, which does not rely
-# on earlier rows either.
+# no audit. Each row then gets exact values or a precise sample of its own, which does not rely on earlier
+# rows either.
 #
 # The price is that each batch pays for its own audit, and the promise ends with that batch. So use
 # `cpshap.explain` when you have the rows at hand. Use a `ConformalExplainer` when they arrive one by one,

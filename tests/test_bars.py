@@ -13,7 +13,10 @@ from xgboost import XGBClassifier
 
 import cpshap
 from cpshap import ConformalExplainer, bars
+from cpshap.engine import Engine
 from cpshap.explainer.methods import METHODS
+from cpshap.game import masking_game
+from cpshap.reference import ReferenceValues
 from cpshap.similarity import same_reasons, top_k
 
 X = numeric_table(700, 7)[0].to_numpy()
@@ -104,6 +107,17 @@ def test_an_audits_bars_hold_for_the_audited_rows_and_the_others(small_surrogate
     covered = is_covered(result, blocks.true_values(rows, rows[:5]))
     assert covered[result.audited].mean() >= 0.95 and covered[~result.audited].mean() >= 0.92
     assert result.certain_signs().any() and not result.certain_signs().all()
+
+
+def test_bars_hold_for_equal_rows_whose_reference_flatters_them_by_its_standard_error():
+    game = masking_game(model, X, baseline=0.0)
+    rows = game.schema.conform(np.tile(X[0], (30, 1)))
+    engine = Engine(game)
+    fast = engine.explain(rows, engine.calibrate(rows, steps=False)).values
+    true = by_definition(model, rows.to_numpy())
+    halfway = ReferenceValues((fast + true) / 2, abs(fast - true) / 2, np.zeros(30, bool))
+    found = engine.explain(rows, engine.calibrate(rows, steps=False, reference=halfway))
+    assert abs(fast - true).max() > 1e-3 and is_covered(found, true).all()
 
 
 def test_a_new_confidence_changes_the_bars(fitted):

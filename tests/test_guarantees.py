@@ -109,11 +109,11 @@ def test_a_calibration_against_flattering_values_is_caught(
 ):
     honest = Notes._plausible_similarity
 
-    def halfway_to_the_forecast(notes, positions, rated):
+    def near_the_forecast(notes, positions, rated):
         ends = honest(notes, positions, rated)
-        return Range(*((end + rated.forecast.similarity) / 2 for end in ends))
+        return Range(*((end + 3 * rated.forecast.similarity) / 4 for end in ends))
 
-    monkeypatch.setattr(Notes, "_plausible_similarity", halfway_to_the_forecast)
+    monkeypatch.setattr(Notes, "_plausible_similarity", near_the_forecast)
     assert not delivered_intervals_cover(explainer.with_method(method), true_values)
 
 

@@ -177,7 +177,8 @@ def test_a_tie_that_the_cap_cannot_settle_is_said():
         return np.tanh(cells[:, :10].sum(axis=1) / 3)
 
     rows = table(20)
-    explainer = ConformalExplainer(model, method="adaptive", similarity="top1", baseline=0.0)
+    options = {"similarity": "top1", "baseline": 0.0, "steps": False}
+    explainer = ConformalExplainer(model, method="adaptive", **options)
     explainer.fit(rows[:100]).calibrate(rows[100:120])
     new = rows[120:122].clip(-1, 1)
     new[:, :2] = [[2, 2], [4, 2]]

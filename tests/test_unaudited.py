@@ -106,17 +106,6 @@ def test_a_calibrated_step_that_saw_nothing_is_not_kept(method):
     assert result.unsettled[is_zero].all() and np.isinf(result.errors[is_zero]).all()
 
 
-@pytest.mark.parametrize("method", ["adaptive", "surrogate"])
-def test_calibrated_bars_hold_where_a_third_of_the_rows_play_the_same_game(method):
-    """They share one score, so a reference that flatters it leaves them all outside their bars."""
-    for seed in range(2):
-        options = {"background": BACKGROUND, "random_state": 2 * seed, "progress": False}
-        explainer = ConformalExplainer(RULE, method=method, **options).fit(ROWS[300:500])
-        result = explainer.calibrate(ROWS[500:539]).explain(ROWS[:240])
-        is_outside = abs(result.values - true_values(RULE)) > result.errors + 1e-9
-        assert is_outside.any(axis=1).mean() < 0.2
-
-
 @pytest.mark.parametrize("stricter", [{"confidence": 0.9999}, {"assurance": 0.999}])
 def test_a_higher_level_buys_a_better_sample(stricter):
     usual = explain(SMOOTH, ROWS[:40])

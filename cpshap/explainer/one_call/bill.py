@@ -14,13 +14,14 @@ class Bill:
     ledger: Ledger
     bar: tqdm
     threshold: float
+    max_calls: float  # The ledger's own ceiling is lower during a stage.
     has_warned: bool = False
 
     def expect(self, copies: float) -> None:
         """So many more masked copies are expected. The model will be spared the repeats."""
         total = self.ledger.calls + copies * self.ledger.share_sent
         self.bar.set_description(f"Expecting {_rounded(total)} calls in all")
-        if total > self.ledger.ceiling:
+        if total > self.max_calls:
             self.warn(expected=total)
 
     def warn(self, expected: float | None) -> None:
@@ -41,7 +42,7 @@ class Bill:
         if not self.has_warned:
             self.has_warned = True
             warnings.warn(
-                f"`max_calls={self.ledger.ceiling:.0f}` {text} Rows that fall short are marked "
+                f"`max_calls={self.max_calls:.0f}` {text} Rows that fall short are marked "
                 "`unsettled`, and their `lower` says what can still be claimed.",
                 stacklevel=_users_level(),
             )

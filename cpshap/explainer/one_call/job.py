@@ -61,7 +61,7 @@ class Job:
         self.ledger = ledger
         self.work = work
         self.bar = bar
-        self.bill = Bill(ledger, bar, self.threshold)
+        self.bill = Bill(ledger, bar, self.threshold, max_calls=ledger.ceiling)
 
     def run(self, groups: list[np.ndarray]) -> None:
         """`groups` holds the positions of each group's rows."""
@@ -191,7 +191,7 @@ class Job:
             work.is_done[part.rows] = True
             n_left -= len(part.rows)
             self.bar.update(len(part.rows))
-            if updates_bill and is_cut_short.mean() > 1 / 2:
+            if is_cut_short.mean() > 1 / 2:
                 self.bill.warn(expected=None)
 
     def _use_up_the_rest(self, engine: Engine, parts: list[Part]) -> None:
