@@ -74,6 +74,12 @@ def test_rows_of_zeros_claim_nothing_and_cost_no_more_than_others(n_rows):
     assert zeros.calls.max() <= 1.5 * result.calls[~is_zero & result.recomputed].mean()
 
 
+def test_a_row_whose_effects_cancel_is_given_up_far_below_the_cap():
+    result = explain(lambda cells: cells @ np.arange(15), BACKGROUND.mean(axis=0, keepdims=True))
+    assert result.unsettled[0] and result.calls[0] < 100_000
+    assert (abs(result.values) <= result.errors).all()
+
+
 def test_a_row_with_no_player_is_exactly_zero_without_a_sample():
     result = explain(SMOOTH, ROWS[:2], background=None, baseline=ROWS[0])
     assert result.exact.tolist() == [True, False] and result.calls[0] == 1

@@ -16,7 +16,10 @@ import numpy as np
 from cpshap.batch import Batch
 
 UNSEEN_SHARE = 0.25  # `python -m benchmarks --only steps` checks it against exact values.
-PATIENCE = 150  # The orders after which a sample that has seen no effect at all is given up.
+# The orders after which a sample is given up, if it cannot tell its values from zero. Effects that
+# have been seen get longer, since they may be rare and need not cancel.
+PATIENCE = 150
+PATIENCE_WITH_EFFECTS = 1500
 
 IsPrecise = Callable[[np.ndarray, np.ndarray], np.ndarray]  # (values, errors) -> a flag an item
 
@@ -85,9 +88,19 @@ class Refinement:
             self.values[positions[rough]] = values
             self.errors[positions[rough]] = errors
             self.unseen[positions[rough]] = unseen
-            may_stop = has_effects | (n_orders >= PATIENCE)
-            rough = rough[~(may_stop & is_precise(values, errors))]
+            is_done = has_effects & is_precise(values, errors)
+            may_be_zero = np.linalg.norm(values, axis=1) <= np.linalg.norm(errors, axis=1)
+            patience = np.where(has_effects, PATIENCE_WITH_EFFECTS, PATIENCE)
+            is_given_up = may_be_zero & (n_orders >= patience)
+            if is_given_up.any() and _could_ever_do(is_precise, batch.n_features):
+                is_done |= is_given_up
+            rough = rough[~is_done]
         return positions[rough]
+
+
+def _could_ever_do(is_precise: IsPrecise, n_features: int) -> bool:
+    """Whether a sample without errors would do. If not, an item must go on to exact values."""
+    return bool(is_precise(np.ones((1, n_features)), np.zeros((1, n_features)))[0])
 
 
 def _without_any_player(batch: Batch) -> np.ndarray:
