@@ -11,6 +11,7 @@ from cpshap import ConformalExplainer
 from cpshap.audit import audit_size
 from cpshap.coalitions import Game
 from cpshap.engine import Engine
+from cpshap.game.surrogate_training import _boost
 from cpshap.similarity import cosine
 
 TABLE = np.random.default_rng(0).normal(size=(1100, 15))
@@ -78,6 +79,11 @@ def test_a_row_whose_effects_cancel_is_given_up_far_below_the_cap():
     result = explain(lambda cells: cells @ np.arange(15), BACKGROUND.mean(axis=0, keepdims=True))
     assert result.unsettled[0] and result.calls[0] < 100_000
     assert (abs(result.values) <= result.errors).all()
+
+
+def test_a_surrogate_is_trained_although_its_only_rare_output_was_held_out():
+    booster = _boost(ROWS, target=np.zeros(len(ROWS)), is_probability=True)
+    assert booster.inplace_predict(ROWS).max() < 1e-3
 
 
 def test_a_row_with_no_player_is_exactly_zero_without_a_sample():

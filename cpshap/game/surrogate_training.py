@@ -128,7 +128,8 @@ def _boost(inputs: np.ndarray, target: np.ndarray, is_probability: bool) -> xgbo
         "nthread": 1,  # One thread gives the same trees on any machine.
     }
     # With this weight the trees' penalties mean the same, however rare a class is.
-    weight = 1 / np.mean(target * (1 - target) + target.var() / 10) if is_probability else 1
+    spread = np.mean(target * (1 - target) + target.var() / 10) if is_probability else 1
+    weight = 1 / spread if spread > 0 else 1  # The only rare outputs may have been held out.
     data = xgboost.QuantileDMatrix(inputs, target, weight=np.full(len(target), weight), nthread=1)
     rounds = min(round(ROUNDS_A_ROOT_CALL * len(target) ** 0.5), MOST_ROUNDS)
     return xgboost.train(parameters, data, rounds).reset()
