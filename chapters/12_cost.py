@@ -35,11 +35,12 @@
 #
 # - **Ours** is `cpshap.explain` with its defaults ([Chapter 17](17_one_call.py)). Every call is
 #   counted, set-up included. It first trains a *surrogate*, a cheap imitation of the model. It then
-#   *audits* some of the rows, to learn how many calls the others need. A batch of fewer than 236 rows
+#   *audits* some of the rows, to learn how many calls the others need. A batch of fewer than 85 rows
 #   is too small for an audit, and each of its rows is sampled until it is precise.
 # - **shap** is `shap`'s PermutationExplainer.
-# - **Best peer** is, for each model, the cheapest of five: that explainer, `shap`'s KernelExplainer,
-#   and `LeverageSHAP`, `OddSHAP` and `RegressionMSR` from `shapiq` {cite:p}`muschalik2024`.
+# - **Best peer** is, for each model, the cheapest of six: that explainer, `shap`'s SamplingExplainer and
+#   KernelExplainer, and `LeverageSHAP`, `OddSHAP` and `RegressionMSR` from `shapiq`
+#   {cite:p}`muschalik2024`.
 # - **Control** is our own plain sample, with no surrogate and no audit. It draws separate random
 #   orders of the features for each background row, and gives every explained row the same budget.
 #
@@ -100,19 +101,40 @@ def losses(label, rival):
 
 
 typical = calls["1,000 at 0.95"]["Ours"]
+n_sampling = by_model["best peer at 0.95: is SamplingExplainer"].count()
 say(
     "These figures are **recorded**, by `python -m benchmarks --only peers one_call`. The more rows "
     "share our set-up, the less each one costs. Models differ widely: for 1,000 rows at 0.95, ours "
     f"runs from {typical.min():,.0f} to {typical.max():,.0f} calls a row. So take the table as a "
     "first guess. `explain` shows your job's expected total in its progress bar, and `max_calls` caps "
     "it.\n\n"
-    f"We do not always win. For a single row at 0.99, the best peer is cheaper "
-    f"{losses('1 at 0.99', 'Best peer')}. The control is a stronger rival than the peers, which give "
-    "all background rows the same coalitions, so that their errors add up. At 0.99 and for a "
-    f"single row, the control is cheaper {losses('1 at 0.99', 'Control')}. For 100 rows, "
-    f"it is cheaper {losses('100 at 0.99', 'Control')}. For 1,000 rows, it is "
-    f"cheaper {losses('1,000 at 0.99', 'Control')}. But it promises nothing, "
+    f"At 0.95, SamplingExplainer is the best peer on {n_sampling} of the {len(by_model)} models. It draws a "
+    "background row for each call, where the other peers pay for all 100 at every coalition.\n\n"
+    "We do not always win. A small batch shares no set-up, and each of its rows must vouch for itself. "
+    f"For a single row at 0.95, the best peer is cheaper {losses('1 at 0.95', 'Best peer')}. For 100 rows, "
+    f"it is cheaper {losses('100 at 0.95', 'Best peer')}.\n\n"
+    "The control is a stronger rival still at 0.99. For a single row, it is cheaper "
+    f"{losses('1 at 0.99', 'Control')}. For 100 rows, it is cheaper {losses('100 at 0.99', 'Control')}. "
+    f"For 1,000 rows, it is cheaper {losses('1,000 at 0.99', 'Control')}. But it promises nothing, "
     "unless someone tells it the budget."
+)
+at_the_change = pd.concat(
+    (85 * by_model[f"85 rows at {level}: calls"])
+    / (84 * by_model[f"84 rows at {level}: calls"])
+    for level in (0.95, 0.99)
+)
+say(
+    "A batch of 85 rows, the first with an audit, costs from "
+    f"{at_the_change.min():.1f} to {at_the_change.max():.1f} times as much in all as a batch of 84. So "
+    "on a model that the surrogate imitates poorly, a small audit saves no calls. What it buys there is "
+    "a guarantee in place of an estimate."
+)
+step_runs = record.recorded("benchmark_steps")
+step_calls = step_runs.query("measure == 'hidden, 10 rows: calls'").value
+say(
+    "A model with a rare class can cost far more, since a sample must be large to meet that class at all. "
+    "On the [hard cases of Chapter 17](17_one_call.py#rows-with-no-audit), a batch of 10 rows at 0.95 took "
+    f"from {step_calls.min():,.0f} to {step_calls.max():,.0f} calls a row."
 )
 
 # %% [markdown]
@@ -159,6 +181,9 @@ say(
 # calibrated on 200, and `calibrate` is told the `min_similarity` to come. The last line asks for no
 # threshold, and gives each row fast values with an interval. Its set-up is the dearest, because narrow
 # intervals need the most precise reference values.
+#
+# Each call of `explain` first checks that the model has not changed, which takes 128 model calls. So the
+# table gives a row's calls twice: when it is sent alone, and when 200 rows are sent together.
 
 # %% tags=["hide-input"]
 one_by_one = record.recorded("benchmark_one_by_one").pivot_table(
@@ -168,14 +193,15 @@ asked = {"0.95": "Cosine 0.95", "0.99": "Cosine 0.99", "intervals": "Intervals"}
 lines = {
     label: {
         "Set-up (million calls)": gmean(one_by_one[f"{key}: calls to set up"]) / 1e6,
-        "Calls a row": gmean(one_by_one[f"{key}: calls a row"]),
+        "Calls, alone": gmean(one_by_one[f"{key}: calls for a row alone"]),
+        "Calls, together": gmean(one_by_one[f"{key}: calls a row"]),
         "Mean cosine": one_by_one[f"{key}: mean cosine"].mean(),
         "Outside interval (%)": 100 * one_by_one[f"{key}: share outside"].mean(),
     }
     for key, label in asked.items()
 }
 lines = pd.DataFrame(lines).T
-table(lines, dict(zip(lines, [1, 0, 3, 1], strict=True)))
+table(lines, dict(zip(lines, [1, 0, 0, 3, 1], strict=True)))
 say(
     "**Recorded** by `python -m benchmarks --only one_by_one`. The calls are geometric means over "
     "the models. If you pass no `background=`, choosing one adds 256 calls for each row of `fit`, up "
@@ -187,9 +213,9 @@ say(
 #
 # | Your situation | Use |
 # |---|---|
-# | Trees, and log-odds or a regression output will do | TreeSHAP: exact, fast and untrained |
-# | Trees and probabilities, roughly | TreeSHAP, with its values rescaled to add up to the probability. [Chapter 21](21_open_parts.py) gives it intervals |
-# | Trees and probabilities, closely | `cpshap.explain`, which reads the trees and needs almost no calls |
+# | A sum of trees: a regressor, a forest, or a booster's log-odds | `cpshap.explain` or TreeSHAP. Both are exact, fast and untrained |
+# | A booster's probability, roughly | TreeSHAP, with its values rescaled to add up to the probability. [Chapter 21](21_open_parts.py) gives it intervals |
+# | A booster's probability, closely | `cpshap.explain`, which reads the trees and needs almost no calls |
 # | A very quick model, and no need for a promise | `shap`'s PermutationExplainer |
 # | Any other model, and a batch of rows | `cpshap.explain(model, X, background=rows)` |
 # | Rows that arrive one by one | `ConformalExplainer` |
@@ -197,6 +223,24 @@ say(
 # `cpshap` reads the trees of XGBoost, LightGBM, and scikit-learn's trees, forests and gradient
 # boosters, on numeric columns. It treats CatBoost and pipelines as black boxes.
 #
+# For a sum of trees it works out exact values leaf by leaf. Many rows stand in the same relation to a leaf,
+# and share one calculation, which is the idea of WOODELF {cite:p}`nadel2026`. The table says how many times
+# as fast `cpshap.explain` is as that library, and as `shap`'s TreeExplainer. Below 1, the peer is faster.
+
+# %% tags=["hide-input"]
+tree_runs = record.recorded("benchmark_trees")
+pattern = r"(?P<model>\w+), (?P<rows>\d+) rows: speed over (?P<peer>\w+)"
+speeds = tree_runs.join(tree_runs.measure.str.extract(pattern)).dropna(subset="peer")
+speeds["job"] = speeds.model + speeds.rows.map({"1": ", 1 row", "1000": ", 1,000 rows"})
+speeds = speeds.pivot_table("value", "job", "peer", aggfunc="median", sort=False)
+table(speeds.rename_axis(index=None, columns=None), 1)
+say(
+    "**Recorded** by `python -m benchmarks --only trees`, as medians over three datasets, with 100 "
+    "background rows and one thread. The forest is fully grown. Our time includes the checks of the "
+    "model, which are most of it for one row."
+)
+
+# %% [markdown]
 # ## The paper's method: where the time goes
 #
 # The rest of this chapter is about the paper's setting. One {term}`baseline row` stands in for the
@@ -477,7 +521,7 @@ table(spans.map(lambda value: f"{value:,.0f}" if value >= 10 else f"{value:.2f}"
 # - KernelSHAP trades time for error. A trained explainer is one fixed, quick point.
 # - Training cannot pay until you explain about as many rows as it used, and with a quick tree
 #   model it takes many more.
-# - On trees, use TreeSHAP or the compiled reference first.
+# - On trees, use `cpshap.explain` or TreeSHAP first.
 #
 # ## Exercises
 #

@@ -349,7 +349,10 @@ gains = {
 table(pd.DataFrame(gains, index=list(rivals.values())), digits=2)
 
 # %% [markdown]
-# Our bars beat all three, but much of the gain comes from giving each row its own width.
+# Our bars beat one width that covers as many rows, and that gain comes from giving each row its own width.
+# The second line shows that our caution is dear. At 0.95, a width that is chosen in hindsight to cover just
+# 95% makes more signs certain than we do. Nobody knows that width without the true values, and on
+# [models with a rare class](17_one_call.py#rows-with-no-audit) the caution is needed.
 #
 # ## Related work
 #
