@@ -108,12 +108,12 @@ say(
     f"runs from {typical.min():,.0f} to {typical.max():,.0f} calls a row. So take the table as a "
     "first guess. `explain` shows your job's expected total in its progress bar, and `max_calls` caps "
     "it.\n\n"
-    f"At 0.95, SamplingExplainer is the best peer on {n_sampling} of the {len(by_model)} models. It draws a "
-    "background row for each call, where the other peers pay for all 100 at every coalition.\n\n"
-    "We do not always win. A small batch shares no set-up, and each of its rows must vouch for itself. "
+    f"At 0.95, SamplingExplainer is the best peer on {n_sampling} of the {len(by_model)} models. It draws one "
+    "background row for each sample, where the other peers pay for all 100.\n\n"
+    "We do not always win. A small batch has few rows to share the set-up, and most need a precise sample. "
     f"For a single row at 0.95, the best peer is cheaper {losses('1 at 0.95', 'Best peer')}. For 100 rows, "
     f"it is cheaper {losses('100 at 0.95', 'Best peer')}.\n\n"
-    "The control is a stronger rival still at 0.99. For a single row, it is cheaper "
+    "At 0.99 the control is the stronger rival. For a single row, it is cheaper "
     f"{losses('1 at 0.99', 'Control')}. For 100 rows, it is cheaper {losses('100 at 0.99', 'Control')}. "
     f"For 1,000 rows, it is cheaper {losses('1,000 at 0.99', 'Control')}. But it promises nothing, "
     "unless someone tells it the budget."
@@ -125,9 +125,9 @@ at_the_change = pd.concat(
 )
 say(
     "A batch of 85 rows, the first with an audit, costs from "
-    f"{at_the_change.min():.1f} to {at_the_change.max():.1f} times as much in all as a batch of 84. So "
-    "on a model that the surrogate imitates poorly, a small audit saves no calls. What it buys there is "
-    "a guarantee in place of an estimate."
+    f"{at_the_change.min():.1f} to {at_the_change.max():.1f} times as much in all as a batch of 84. The "
+    "high end is for models that the surrogate imitates poorly. There a small audit saves no calls, and "
+    "buys only a guarantee in place of an estimate."
 )
 step_runs = record.recorded("benchmark_steps")
 step_calls = step_runs.query("measure == 'hidden, 10 rows: calls'").value
@@ -213,7 +213,7 @@ say(
 #
 # | Your situation | Use |
 # |---|---|
-# | A sum of trees: a regressor, a forest, or a booster's log-odds | `cpshap.explain` or TreeSHAP. Both are exact, fast and untrained |
+# | A sum of trees: a forest, a boosted regressor, or a booster's log-odds for two classes | `cpshap.explain` or TreeSHAP. Both are exact, fast and untrained |
 # | A booster's probability, roughly | TreeSHAP, with its values rescaled to add up to the probability. [Chapter 21](21_open_parts.py) gives it intervals |
 # | A booster's probability, closely | `cpshap.explain`, which reads the trees and needs almost no calls |
 # | A very quick model, and no need for a promise | `shap`'s PermutationExplainer |
@@ -223,9 +223,10 @@ say(
 # `cpshap` reads the trees of XGBoost, LightGBM, and scikit-learn's trees, forests and gradient
 # boosters, on numeric columns. It treats CatBoost and pipelines as black boxes.
 #
-# For a sum of trees it works out exact values leaf by leaf. Many rows stand in the same relation to a leaf,
-# and share one calculation, which is the idea of WOODELF {cite:p}`nadel2026`. The table says how many times
-# as fast `cpshap.explain` is as that library, and as `shap`'s TreeExplainer. Below 1, the peer is faster.
+# For a sum of trees it works out exact values leaf by leaf. Many rows pass and fail the same splits on the
+# way to a leaf, and so share one calculation. That is the idea of the library WOODELF {cite:p}`nadel2026`.
+# The table compares `cpshap.explain` with it, and with `shap`'s TreeExplainer. Each figure is the peer's
+# time divided by ours, so below 1 the peer is faster.
 
 # %% tags=["hide-input"]
 tree_runs = record.recorded("benchmark_trees")
@@ -516,8 +517,8 @@ table(spans.map(lambda value: f"{value:,.0f}" if value >= 10 else f"{value:.2f}"
 #
 # ## Summary
 #
-# - For hundreds of rows or more, `cpshap.explain` needs a small part of the calls of `shap`. On a very
-#   quick model, `shap` may still finish first, without a promise.
+# - For a thousand rows or more, `cpshap.explain` needs a small part of the calls of the best peer. For a
+#   few rows it has no such lead. On a very quick model, `shap` may still finish first, without a promise.
 # - KernelSHAP trades time for error. A trained explainer is one fixed, quick point.
 # - Training cannot pay until you explain about as many rows as it used, and with a quick tree
 #   model it takes many more.

@@ -549,7 +549,7 @@ print("same values:", np.allclose(again.values, delivered.values[:20]))
 # - **True values.** The values that we compare with are mostly a precise sample, and we allow for its
 #   error. That allowance is [checked, and not proved](16_enough_calls.py#when-the-reference-is-a-sample).
 #   With no audit, for a small batch or a booster's probability, the promise rests on that alone, and is
-#   an estimate. A sum of trees, such as a forest or a booster's log-odds, gets exact values.
+#   an estimate. A sum of trees, such as a forest or a boosted regressor, gets exact values.
 # - **This model and this background.** Change either, and you must start again. The values describe
 #   the model, not causes in the world.
 #

@@ -328,8 +328,8 @@ print(f"Most calls:   {result.calls.max():.0f}")
 # ## When the reference is a sample
 #
 # Our argument used exact values twice: to know each calibration row's $y_k$, and to say that a
-# recomputed row has similarity 1. Above 12 features the reference is a sample, with an error of its
-# own. That error hardly matters when we ask for a cosine of 0.95. When we ask for 0.999, or for the
+# recomputed row has similarity 1. Above 12 features the reference is a sample, unless the model is a sum of
+# trees. A sample has an error of its own. That error hardly matters when we ask for a cosine of 0.95. When we ask for 0.999, or for the
 # right five largest features, the reference itself can miss.
 #
 # So the reference also reports a standard error for each of its values. Those errors include an
@@ -366,7 +366,7 @@ print(f"Most calls:   {result.calls.max():.0f}")
 # - **Outside**: the true similarity is not between the row's `lower` and `upper`. This share should be
 #   at most 5%.
 # - **Recomputed**: the row went on to the reference.
-# - **Unsettled**: the row's reference reached the cap on calls.
+# - **Unsettled**: the row's reference could not vouch for the threshold, here because of the cap on calls.
 #
 # Each figure is a mean over the four games, the methods `best` and `adaptive`, and four resplits. The
 # figures are recorded, by `python -m benchmarks --only promise`.
@@ -775,8 +775,8 @@ say(
 #   peer with a larger budget can be far cheaper.
 # - A peer's budget comes from a grid, so it may be up to $\sqrt2$ times what the peer needs. That
 #   favours us in the ratios.
-# - A sampled reference knows only the coalitions that it has seen. A large effect that shows in one
-#   coalition in a thousand can escape both its values and its standard errors.
+# - A sampled reference knows only the coalitions that it has seen. A rare effect that is far larger
+#   than any in the sample can escape both its values and its errors.
 # - `shapiq` has a Gaussian process of its own, ShaplEIG {cite:p}`rundel2026`, which also chooses each
 #   next coalition. We have not measured it.
 # - This chapter's benchmark is for one baseline row. For a background of many rows,

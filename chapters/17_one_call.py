@@ -387,28 +387,31 @@ say(
 # ## Rows with no audit
 #
 # A batch of fewer than 85 rows is too small to repay an audit. Each of its rows gets a precise sample, as
-# an audited row does. No theorem covers that, so the printed promise calls itself an estimate.
+# an audited row does. So does every row of a booster whose trees we can read, since its samples cost no
+# model call. No theorem covers these rows, so the printed promise calls itself an estimate.
 #
-# Standard errors alone would make it a poor one. Take a model that says 1 for a rare class, and else 0.
+# With standard errors alone, that estimate would be poor. Take a model that says 1 for a rare class, and else 0.
 # If one order in a hundred meets that class, then 16 orders will probably meet none. Their spread is zero,
 # and so is the standard error, although the values are wrong.
 #
 # So the sample also allows for what it has not seen. Let $R$ be the range of the model's outputs for the
 # stand-ins, the row and its masked copies so far. One more order might show a jump of $R$, which would move
-# the mean of $m$ orders by about $R/m$. We count a quarter of that as one more standard error. Where effects
+# the mean of $m$ orders by about $R/m$. We add the square of a quarter of that to the sample's variance, and
+# call it the *allowance* for rare effects. The quarter was chosen by experiment. Where effects
 # are common, a row's values are not much smaller than $R$, and the allowance soon stops mattering. Where
 # they are rare, the values are far smaller than $R$, and the sample must grow to hundreds of orders.
 #
 # If $R$ is still zero after 150 orders, the sample has seen no effect at all. The row's true values may be
-# zero, or too rare to find. We stop there, claim nothing, and mark the row {term}`unsettled`.
+# zero, or their effects too rare to find. We stop there, claim nothing, and mark the row {term}`unsettled`.
 #
 # The next table checks this on hard cases: trees, small forests and boosters for datasets with a rare class,
 # and made-up rules. Each is a black box, explained at the default cosine of 0.95 in batches of 1, 10, 100 and
-# 235 rows. The two larger sizes have an audit. Each figure is a share of rows, for the worst of the four sizes.
+# 235 rows. The two larger sizes have an audit, whose rows get the same kind of sample. Each figure is a share of rows, for the worst of the four sizes.
 #
 # - **Outside**: an exact value lies outside its {term}`error bar`. This should be at most 5%.
-# - **Below**: the similarity to the exact values is below `lower`. This should be at most 5% too.
-# - **Unsettled**: nothing was promised. **Zeros**: the exact values are all zero.
+# - **Below**: the similarity to the exact values is below the row's promised `lower` end. This should be at most 5% too.
+# - **Unsettled**: nothing was promised. **Zeros**: the exact values are all zero. Ideally, only
+#   such rows are unsettled.
 
 # %% tags=["hide-input"]
 steps_run = record.recorded("benchmark_steps")
@@ -427,8 +430,8 @@ table(shown.rename_axis(index=None, columns=None), 1)
 when_read = worst.loc["read", ["outside bars", "below lower"]].max(axis=None)
 say(
     "These figures are **recorded** by `python -m benchmarks --only steps`, from at least 200 rows and ten "
-    "seeds for each size. The same run also lets `cpshap` read each model's trees. The boosters are then "
-    f"sampled, with at most {when_read:.1%} of rows outside or below, and the others get exact values."
+    "seeds for each size. The same run also lets `cpshap` read each model's trees. The boosters' probabilities "
+    f"are then sampled, with at most {when_read:.1%} of rows outside or below, and the others get exact values."
 )
 
 # %% [markdown]

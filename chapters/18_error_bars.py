@@ -294,7 +294,7 @@ show(
 # theory: each of the $d$ values is allowed a $d$-th of the failures, and the standard errors are enlarged
 # for safety. The audited rows of [`cpshap.explain`](17_one_call.py) get such bars, and its other rows
 # get bars that are calibrated on the audit. Where a calibration row's own reference is a sample, we add
-# that sample's standard errors to the row's errors before we take its score.
+# that sample's standard errors to the row's measured distances from it, before we take the score.
 #
 # ## On larger models
 #
@@ -349,9 +349,9 @@ gains = {
 table(pd.DataFrame(gains, index=list(rivals.values())), digits=2)
 
 # %% [markdown]
-# Our bars beat one width that covers as many rows, and that gain comes from giving each row its own width.
-# The second line shows that our caution is dear. At 0.95, a width that is chosen in hindsight to cover just
-# 95% makes more signs certain than we do. Nobody knows that width without the true values, and on
+# Our bars beat *One width*, and are about level with *One width for each row*. So the gain comes from
+# giving each row its own width. *One width, covering 95%* shows that our caution is dear: at a cosine of
+# 0.95, it makes more signs certain than we do. But nobody knows that width without the true values, and on
 # [models with a rare class](17_one_call.py#rows-with-no-audit) the caution is needed.
 #
 # ## Related work

@@ -246,7 +246,7 @@ class Engine:
         with suppress(OutOfCallsError):
             for rated, has_stopped in self.walk(batch, stops, most_steps, limits.least_doubt):
                 taken.append(rated)
-                if threshold is not None:
+                if threshold is not None:  # These have left the walk, but earned no promise.
                     has_stopped = has_stopped & ~self._is_without_effect(batch, rated)
                 quality = limits.quality(rated, threshold, self.measure.lowest)
                 stopped = rated.which[has_stopped]
@@ -263,17 +263,17 @@ class Engine:
         return _with_ends_and_calls(found, batch)
 
     def _is_without_effect(self, batch: Batch, rated: RatedValues) -> np.ndarray:
-        """The items whose worths have all been equal. No step can vouch for their similarity."""
+        """The items with no span yet, for which no step can vouch, unless samples are trusted."""
         return (batch.span(rated.which) == 0) & (not self.trusts_reference)
 
     def _or_without_effect(self, stops: Stops, batch: Batch) -> Stops:
-        """Such items leave the steps, since only the reference knows when to give up."""
+        """`stops`, and also the items without effect: only the reference knows when to give up."""
         return lambda rated: stops(rated) | self._is_without_effect(batch, rated)
 
     def _fall_back(
         self, found: Explanations, taken: list[RatedValues], limits: Limits, threshold: float
     ) -> None:
-        """An item whose calls ran out keeps its latest step, unless its reference got further."""
+        """An unsettled item keeps its latest step, unless its reference got further."""
         reference_errors = np.linalg.norm(found.standard_errors, axis=1)
         has_no_reference = ~found.recomputed
         multiplier = limits.bar_multiplier_if_cut_short()

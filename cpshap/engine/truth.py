@@ -33,6 +33,7 @@ class TruthSource:
     def reference(
         self, batch: Batch, threshold: float | None, confidence: float, progress: bool
     ) -> ReferenceValues:
+        """For calibration. A sample that has seen no effect is taken to be right: all zeros."""
         found = self._refined(batch, batch.everyone, threshold, confidence, progress)
         return ReferenceValues(found.values, found.errors, found.is_exact)
 
@@ -53,6 +54,7 @@ class TruthSource:
         found.standard_errors[has_values] = refined.errors[has_values]
         found.recomputed[:] = has_values
         found.exact[:] = refined.is_exact
+        # This is right for exact or trusted values. The other items' is replaced below.
         found.put_quality(np.arange(len(which)), Quality.perfect(len(which)))
         if self.is_trusted:
             return found
@@ -77,14 +79,14 @@ class TruthSource:
         if threshold is not None:
             is_settled = self._settles(vouched, threshold)
             found.unsettled[sampled] = ~is_settled
-            # A sample stops when it looks good, so it would overrate any higher bound.
+            # Sampling stops as soon as it passes, so claim the threshold and no more.
             lower = np.where(is_settled, threshold, lower)
         predicted = shaken_similarities(self.measure, values, values, errors).mean(axis=1)
         found.put_quality(sampled, one_sided(predicted, lower))
         return found
 
     def _plain(self, batch: Batch) -> Reference:
-        """The paper trusts its sample, and has no formula for trees. Its results rest on that."""
+        """A trusted reference reproduces the paper, so it skips the formula for trees."""
         return Reference(
             batch, self.seed, self.n_coalitions, self.precision, uses_formula=not self.is_trusted
         )

@@ -16,8 +16,8 @@ CHANGED = (
     "This is not the model that the explainer was fitted for, or it has been refitted, so the "
     "guarantee no longer holds. Call `fit` and `calibrate` again."
 )
-# The p-value below which rows count as reused. Repeats come in pairs, so false alarms are more
-# common than this, but they stay under 0.1%.
+# The p-value below which rows count as reused. Duplicates are not independent, so false alarms
+# are more common than this, but they stay under 0.1%.
 SIGNIFICANT = 1e-6
 
 
@@ -64,20 +64,21 @@ class UsedRows:
     def take(cls, rows: pd.DataFrame) -> Self:
         hashes = row_hashes(rows)
         labels = pd.util.hash_array(rows.index.to_flat_index().map(str).to_numpy(object))
-        is_resampled = pd.Index(hashes ^ labels).duplicated()  # Such a copy keeps its label.
+        # The same cells under the same label are a resampled copy, which counts once.
+        is_resampled = pd.Index(hashes ^ labels).duplicated()
         return cls(np.sort(hashes[~is_resampled]))
 
     def refuse_in(self, rows: pd.DataFrame, used_by: str) -> None:
         """Refuse `rows` if they are the used rows, or repeat them more often than by chance.
 
-        Some tables have many duplicates, so chance is how often the used rows repeat each other.
-        Their duplicates may have been dropped, so it is also how often shuffled cells repeat one.
+        The repeats must beat two baselines. One is how often the used rows repeat each other. The
+        other, in case their duplicates were dropped, is the repeats once each column is shuffled.
         """
         hashes = row_hashes(rows)
         repeats = np.isin(hashes, self.hashes)
         beats_duplicates = _is_more_often(repeats, pd.Index(self.hashes).duplicated(keep=False))
         shuffled = row_hashes(_with_shuffled_columns(rows))
-        beats_shuffling = _is_more_often(self._is_met_in(hashes), self._is_met_in(shuffled))
+        beats_shuffling = _is_more_often(self._first_matches(hashes), self._first_matches(shuffled))
         is_the_same_table = np.array_equal(self.take(rows).hashes, self.hashes)
         if is_the_same_table or (beats_duplicates and beats_shuffling):
             raise ValueError(
@@ -85,8 +86,8 @@ class UsedRows:
                 "that neither the explainer nor the model has seen."
             )
 
-    def _is_met_in(self, hashes: np.ndarray) -> np.ndarray:
-        """For each of these, whether it is the first to repeat some used row."""
+    def _first_matches(self, hashes: np.ndarray) -> np.ndarray:
+        """True at the first occurrence of each hash that matches a used row."""
         return np.isin(hashes, self.hashes) & ~pd.Index(hashes).duplicated()
 
 

@@ -54,9 +54,9 @@ class Result:
         upper: Its upper end.
         recomputed: True where `values` are the reference itself.
         exact: True where that reference is exact, so that the similarity is 1.
-        unsettled: True where the reference could not vouch for `min_similarity`: it saw no effect
-            at all, two values nearly tie, or the similarity is too strict for so many features or
-            for `max_calls`. `lower` is what can be vouched for.
+        unsettled: True where the reference could not vouch for `min_similarity`: the values
+            cannot be told from zero, two nearly tie, or the similarity is too strict for so many
+            features or for `max_calls`. `lower` is what can be vouched for.
         confidence: The confidence of the intervals and the error bars.
         measure: The name of the similarity.
         min_similarity: The similarity that was asked for, if any.

@@ -16,8 +16,8 @@ import numpy as np
 from cpshap.batch import Batch
 
 UNSEEN_SHARE = 0.25  # `python -m benchmarks --only steps` checks it against exact values.
-# The orders after which a sample is given up, if it cannot tell its values from zero. Effects that
-# have been seen get longer, since they may be rare and need not cancel.
+# A sample that cannot tell its values from zero is given up after so many orders. It gets longer if
+# it has seen any effect, since rare effects look like that too at first.
 PATIENCE = 150
 PATIENCE_WITH_EFFECTS = 1500
 
@@ -40,7 +40,7 @@ class Refinement:
     values: np.ndarray
     errors: np.ndarray  # They include the unseen error.
     is_exact: np.ndarray
-    unseen: np.ndarray  # One an item.
+    unseen: np.ndarray  # One an item. It is 0 until an effect is seen.
 
     @classmethod
     def begin(cls, n_items: int, n_features: int) -> Self:
@@ -69,7 +69,10 @@ class Refinement:
         is_precise: IsPrecise,
         calls_an_order: int,
     ) -> np.ndarray:
-        """Sample the items at these positions, which are the batch's. Return those still rough."""
+        """Sample the batch, whose item `i` is stored here at `positions[i]`.
+
+        Return the positions of the items that ran out of steps. One that was given up did not.
+        """
         calls_before = batch.calls.copy()
         playerless = _without_any_player(batch)
         self.put_exact(positions[playerless], 0)
@@ -88,29 +91,29 @@ class Refinement:
             self.values[positions[rough]] = values
             self.errors[positions[rough]] = errors
             self.unseen[positions[rough]] = unseen
-            is_done = has_effects & is_precise(values, errors)
+            stops = has_effects & is_precise(values, errors)
             may_be_zero = np.linalg.norm(values, axis=1) <= np.linalg.norm(errors, axis=1)
             patience = np.where(has_effects, PATIENCE_WITH_EFFECTS, PATIENCE)
             is_given_up = may_be_zero & (n_orders >= patience)
-            if is_given_up.any() and _could_ever_do(is_precise, batch.n_features):
-                is_done |= is_given_up
-            rough = rough[~is_done]
+            if is_given_up.any() and _accepts_a_sample(is_precise, batch.n_features):
+                stops |= is_given_up
+            rough = rough[~stops]
         return positions[rough]
 
 
-def _could_ever_do(is_precise: IsPrecise, n_features: int) -> bool:
+def _accepts_a_sample(is_precise: IsPrecise, n_features: int) -> bool:
     """Whether a sample without errors would do. If not, an item must go on to exact values."""
     return bool(is_precise(np.ones((1, n_features)), np.zeros((1, n_features)))[0])
 
 
 def _without_any_player(batch: Batch) -> np.ndarray:
-    """Their positions. Asking can be slow, so only items with no span are asked about."""
+    """The positions of such items. `players` can be slow, so only those with no span are asked."""
     suspects = np.flatnonzero(batch.span(batch.everyone) == 0)
     return suspects[~batch.players(suspects).any(axis=1)] if len(suspects) else suspects
 
 
 def _with_unseen(values: np.ndarray, errors: np.ndarray, unseen: np.ndarray) -> np.ndarray:
-    """Share it among the features that act. An error on the others would break their tie at 0."""
+    """Spread its variance over the features that act. On the others, it would break a tie at 0."""
     acts = (values != 0) | (errors > 0)
     shares = acts / acts.sum(axis=1, keepdims=True).clip(min=1)
     return np.sqrt(errors**2 + shares * unseen[:, None] ** 2)
