@@ -395,7 +395,7 @@ say(
 # and so is the standard error, although the values are wrong.
 #
 # So the sample also allows for what it has not seen. Let $R$ be the range of the model's outputs for the
-# stand-ins, the row and its masked copies so far. One more order might show a jump of $R$, which would move
+# stand-ins, the row and all its masked copies so far. One more order might show a jump of $R$, which would move
 # the mean of $m$ orders by about $R/m$. We add the square of a quarter of that to the sample's variance, and
 # call it the *allowance* for rare effects. The quarter was chosen by experiment. Where effects
 # are common, a row's values are not much smaller than $R$, and the allowance soon stops mattering. Where

@@ -63,16 +63,15 @@ class Batch(Game):
     def players(self, which: np.ndarray) -> np.ndarray:
         return self.game.players(take(self.items, which))
 
-    @property
-    def span_of_stand_ins(self) -> float:
-        return self.game.span_of_stand_ins
+    def known_span(self, which: np.ndarray) -> np.ndarray:
+        return self.game.known_span(take(self.items, which))
 
     def span(self, which: np.ndarray) -> np.ndarray:
-        """The range of each item's worths so far, or of the stand-ins' outputs if that is larger.
+        """The range of each item's worths so far, or the known span if that is larger.
 
         It is 0 while no feature has shown an effect.
         """
-        span = np.maximum(self._highest[which] - self._lowest[which], self.span_of_stand_ins)
+        span = np.maximum(self._highest[which] - self._lowest[which], self.known_span(which))
         return np.where(span > ROUNDING * abs(self._highest[which]), span, 0)
 
     def _noted(

@@ -91,10 +91,9 @@ class Game:
         """The model calls that `output` and `base` together cost for one item."""
         return 2 * self.n_stand_ins
 
-    @property
-    def span_of_stand_ins(self) -> float:
-        """The range of the outputs of which the base value is the mean, if it is known."""
-        return 0
+    def known_span(self, items: Items) -> np.ndarray:
+        """A range that each item's worths are known to cover, before any sample."""
+        return np.zeros(len(items))
 
     def players(self, items: Items) -> np.ndarray:
         """Which features may move each item's worth. The others have a Shapley value of zero."""

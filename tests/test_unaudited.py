@@ -58,6 +58,17 @@ def test_a_rare_class_keeps_the_bars_and_the_similarity(model, n_rows, run):
     assert max(failing_shares(model, n_rows, run)) <= 0.05
 
 
+def test_an_effect_that_showed_only_in_the_surrogates_training_is_allowed_for():
+    """It takes one stand-in and one coalition in twelve. The other effect shows in every order."""
+    model = Boxes((1, {0: 1, 1: 1, 2: 1}), (0.01, {5: 0}))
+    background = -abs(BACKGROUND)
+    background[0, :2] = 2
+    row = np.array([[0, 0, 2, 0, 0, 1] + [0] * 9], float)
+    true = model.true_values(row, background)
+    results = [explain(model, row, background=background, random_state=seed) for seed in range(20)]
+    assert np.mean([cosine(result.values, true) < result.lower for result in results]) <= 0.25
+
+
 def test_standard_errors_alone_are_caught(monkeypatch):
     monkeypatch.setattr("cpshap.reference.refining.UNSEEN_SHARE", 1e-9)
     assert failing_shares(STEPS, 10)[0] > 0.05

@@ -82,9 +82,8 @@ class TableGame(Game):
     def base_value(self) -> float:
         return float(self.stand_in_outputs.mean())
 
-    @property
-    def span_of_stand_ins(self) -> float:
-        return float(np.ptp(self.stand_in_outputs))
+    def known_span(self, rows: pd.DataFrame) -> np.ndarray:
+        return np.full(len(rows), np.ptp(self.stand_in_outputs))
 
     def base(self, rows: pd.DataFrame) -> np.ndarray:
         return np.full(len(rows), self.base_value)

@@ -34,6 +34,8 @@ class RowsGame(Game):
             self.chosen = games[0].predict.predicted(rows)
         self._output = self._ask(self.everyone, lambda game, some, _: game.output(some))
         self._base = np.array([game.base_value for game in games])[self.chosen]
+        # The stand-ins' outputs show these, and the copies that train a surrogate may widen them.
+        self.spans = np.array([np.ptp(game.stand_in_outputs) for game in games])[self.chosen]
 
     def __call__(self, which: np.ndarray, coalitions: np.ndarray) -> np.ndarray:
         if coalitions.ndim == 2:
@@ -62,6 +64,7 @@ class RowsGame(Game):
                 positions, row = np.unique(which[is_own], return_inverse=True)
                 rows = self.rows_at(positions)
                 outputs[is_own] = game.copy_outputs(rows, row, stand_in[is_own], kept[is_own])
+        np.maximum.at(self.spans, which, abs(outputs - self._output[which]))
         return outputs
 
     def in_parts(self, size: int) -> Iterator[tuple[slice, "RowsGame"]]:
@@ -83,9 +86,8 @@ class RowsGame(Game):
         """One for the output, and one to choose the class. All rows share the base value."""
         return 1 + self.has_choice
 
-    @property
-    def span_of_stand_ins(self) -> float:
-        return max(game.span_of_stand_ins for game in self.games)
+    def known_span(self, which: np.ndarray) -> np.ndarray:
+        return self.spans[which]
 
     def players(self, which: np.ndarray) -> np.ndarray:
         return self._ask(which, lambda game, some, _: game.players(some))

@@ -13,6 +13,7 @@ from cpshap.explainer.groups import Members
 from cpshap.explainer.one_call.work import JobGame, Request, Work
 from cpshap.game.cells import row_keys
 from cpshap.game.items import ItemsGame
+from cpshap.game.rows import RowsGame
 from cpshap.game.surrogate_training import Copies
 from cpshap.ledger import Ledger
 from cpshap.memo import Memo
@@ -57,6 +58,8 @@ class Attempts:
         outputs = _telling_outputs(game)
         if self._was_for(game, outputs):
             ledger.memo = self.memo
+            if isinstance(game, RowsGame) and isinstance(self.game, RowsGame):
+                game.spans = self.game.spans
         elif self.game is not None:
             ledger.calls -= self.calls  # They were another job's.
             self.work = None
