@@ -38,7 +38,7 @@ def figures():
     runs = pd.concat(map(recorded, ["benchmark_one_call", "benchmark_peers"]))
     by_model = runs.query("dataset != 'geometric mean'").pivot_table("value", "dataset", "measure")
     calls = by_model.filter(like=": calls").apply(gmean)
-    lines = {f"{n:,} rows": f"{n} rows" for n in (100, 1000, 10_000)}
+    lines = {"1 row": "1 rows"} | {f"{n:,} rows": f"{n} rows" for n in (100, 1000, 10_000)}
     lines |= {"The best peer": "best peer", "PermutationExplainer": "PermutationExplainer"}
     lines["as a control"] = "control"
     for label, key in lines.items():
@@ -51,6 +51,11 @@ def figures():
     found["below"] = f"at most {below:.1%} of the rows missed"
     ratios = by_model["100 rows at 0.99: calls"] / by_model["control at 0.99: calls"]
     found["losses"] = f"on {(ratios > 1).sum()} of the models, by up to {ratios.max():.1f} times"
+    n_losses = sum(by_model["1 rows at 0.95: calls"] > by_model["best peer at 0.95: calls"])
+    found["one row"] = f"the best peer is cheaper on {n_losses} of the models"
+    trees = recorded("benchmark_trees").groupby("measure").value.median()
+    speed = trees["XGBoost, 1000 rows: speed over TreeExplainer"]
+    found["trees"] = f"{speed:.0f} times as fast as `shap`'s TreeExplainer"
     bars = (
         recorded("benchmark_bars").query("dataset == 'geometric mean'").set_index("measure").value
     )
