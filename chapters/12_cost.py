@@ -111,8 +111,7 @@ say(
     f"At 0.95, SamplingExplainer is the best peer on {n_sampling} of the {len(by_model)} models. It draws one "
     "background row for each sample, where the other peers pay for all 100.\n\n"
     "We do not always win. A small batch has few rows to share the set-up, and most need a precise sample. "
-    f"For a single row at 0.95, the best peer is cheaper {losses('1 at 0.95', 'Best peer')}. For 100 rows, "
-    f"it is cheaper {losses('100 at 0.95', 'Best peer')}.\n\n"
+    f"For a single row at 0.95, the best peer is cheaper {losses('1 at 0.95', 'Best peer')}.\n\n"
     "At 0.99 the control is the stronger rival. For a single row, it is cheaper "
     f"{losses('1 at 0.99', 'Control')}. For 100 rows, it is cheaper {losses('100 at 0.99', 'Control')}. "
     f"For 1,000 rows, it is cheaper {losses('1,000 at 0.99', 'Control')}. But it promises nothing, "
@@ -216,7 +215,7 @@ say(
 # | A sum of trees: a forest, a boosted regressor, or a booster's log-odds for two classes | `cpshap.explain` or TreeSHAP. Both are exact, fast and untrained |
 # | A booster's probability, roughly | TreeSHAP, with its values rescaled to add up to the probability. [Chapter 21](21_open_parts.py) gives it intervals |
 # | A booster's probability, closely | `cpshap.explain`, which reads the trees and needs almost no calls |
-# | A very quick model, and no need for a promise | `shap`'s PermutationExplainer |
+# | A very quick model, or a few rows, and no need for a promise | `shap`'s PermutationExplainer or SamplingExplainer |
 # | Any other model, and a batch of rows | `cpshap.explain(model, X, background=rows)` |
 # | Rows that arrive one by one | `ConformalExplainer` |
 #

@@ -133,8 +133,8 @@ print(result)
 #
 # - `similarity` is the predicted similarity to the true values;
 # - `lower` and `upper` are the ends of an interval that holds the real similarity for 95% of rows.
-#   `lower` is the promised 0.95, or higher when the audit finds that the rows are far better than that,
-#   as it does here;
+#   `lower` is the promised 0.95, or higher when the audit finds that the other rows are far better than
+#   that, as it does here;
 # - `recomputed` is true for a row that was given precise values, as the audited rows are.
 #
 # The values explain the probability of the second class, here "young". They share out the gap

@@ -69,6 +69,13 @@ def test_an_effect_that_showed_only_in_the_surrogates_training_is_allowed_for():
     assert np.mean([cosine(result.values, true) < result.lower for result in results]) <= 0.25
 
 
+def test_zeros_are_not_claimed_for_a_row_whose_training_copies_showed_an_effect():
+    seldom_fires = np.flatnonzero(np.isclose(abs(true_values(RULE)).max(axis=1), 2 / 300))[:20]
+    results = [explain(RULE, ROWS[[row]], random_state=int(row)) for row in seldom_fires]
+    assert len(results) == 20
+    assert all(result.values.any() or result.unsettled[0] for result in results)
+
+
 def test_standard_errors_alone_are_caught(monkeypatch):
     monkeypatch.setattr("cpshap.reference.refining.UNSEEN_SHARE", 1e-9)
     assert failing_shares(STEPS, 10)[0] > 0.05

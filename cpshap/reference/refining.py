@@ -115,5 +115,6 @@ def _without_any_player(batch: Batch) -> np.ndarray:
 def _with_unseen(values: np.ndarray, errors: np.ndarray, unseen: np.ndarray) -> np.ndarray:
     """Spread its variance over the features that act. On the others, it would break a tie at 0."""
     acts = (values != 0) | (errors > 0)
-    shares = acts / acts.sum(axis=1, keepdims=True).clip(min=1)
+    acts |= ~acts.any(axis=1, keepdims=True)  # If none has acted yet, any of them may.
+    shares = acts / acts.sum(axis=1, keepdims=True)
     return np.sqrt(errors**2 + shares * unseen[:, None] ** 2)
