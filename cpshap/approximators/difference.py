@@ -16,7 +16,7 @@ from cpshap.batch import Batch
 from cpshap.coalitions import Game, Items, batches
 from cpshap.game.surrogate import ImitatedGame, Imitation
 from cpshap.reference import FEWEST_ORDERS, MOST_CALLS
-from cpshap.reference.orders import along_orders, coalitions_a_pass, gains_along
+from cpshap.reference.orders import along_orders, calls_an_order, gains_along
 
 RANDOM_STREAM = 9  # Other parts draw from other streams of the same seed.
 WORTHS_AT_ONCE = 2**20
@@ -75,11 +75,6 @@ class DifferenceSample:
         self, game: Game, items: Items, prior: np.ndarray | None = None, probe: Probe | None = None
     ) -> "DifferenceSession":
         return DifferenceSession(self, game, items)
-
-
-def calls_an_order(n_features: int) -> int:
-    """Along one order and its reverse, and for the stand-in itself."""
-    return coalitions_a_pass(n_features) + 1
 
 
 class DifferenceSession(Session):

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from cpshap.approximators.difference import DifferenceSample, calls_an_order
+from cpshap.approximators.difference import DifferenceSample
 from cpshap.approximators.growing import GrowingSample
 from cpshap.batch import Batch
 from cpshap.coalitions import Game
@@ -14,6 +14,7 @@ from cpshap.engine import Engine
 from cpshap.engine.core import FRESH_SEED_OFFSET
 from cpshap.engine.walk import FastValues
 from cpshap.game.surrogate import ImitatedGame
+from cpshap.reference.orders import calls_an_order
 from cpshap.similarity import Measure, to_angle
 from cpshap.stopping import sample_doubt
 

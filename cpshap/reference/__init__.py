@@ -19,7 +19,7 @@ from cpshap.coalitions import Game, Items, batches, take
 from cpshap.ledger import OutOfCallsError
 from cpshap.progress import progress_bar
 from cpshap.reference.exact import exact_values
-from cpshap.reference.orders import OrderSample, coalitions_a_pass
+from cpshap.reference.orders import OrderSample, calls_an_order, coalitions_a_pass
 from cpshap.reference.refining import IsPrecise, Refinement, Sample
 from cpshap.reference.regression import RegressionSample
 
@@ -161,14 +161,14 @@ class Reference:
                 for some in _in_batches(len(items), self._items_a_batch, progress):
                     found.put_exact(some, self._exact_values(take(items, some)))
             return found
-        calls_an_order = coalitions_a_pass(self.game.n_features) + 1
+        order_calls = calls_an_order(self.game.n_features)
         if start is None and not self._uses_orders:
-            calls_an_order = COALITIONS_LIKE_AN_ORDER
+            order_calls = COALITIONS_LIKE_AN_ORDER
         with suppress(OutOfCallsError):
             for some in _in_batches(len(items), ITEMS_A_REFINED_BATCH, progress):
                 batch = Batch(self.game, take(items, some))
                 sample = (start or self._doubling_sample)(batch)
-                rough = found.grow(some, batch, sample, is_precise, calls_an_order)
+                rough = found.grow(some, batch, sample, is_precise, order_calls)
                 if self.can_be_exact:
                     for one in rough[:, None]:  # One by one, in case the calls run out.
                         found.put_exact(one, self._exact_values(take(items, one)))

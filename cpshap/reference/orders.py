@@ -22,6 +22,11 @@ def coalitions_a_pass(n_features: int) -> int:
     return 2 * (n_features - 1)
 
 
+def calls_an_order(n_features: int) -> int:
+    """Along one order and its reverse, and for the stand-in itself."""
+    return coalitions_a_pass(n_features) + 1
+
+
 class OrderSample:
     """The passes that each item has had so far, as running sums."""
 

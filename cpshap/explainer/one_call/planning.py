@@ -4,7 +4,7 @@ from math import inf
 
 import numpy as np
 
-from cpshap.approximators.difference import DifferenceSample, calls_an_order
+from cpshap.approximators.difference import DifferenceSample
 from cpshap.audit import audit_size
 from cpshap.engine.truth import needs_exact_values
 from cpshap.explainer.one_call.games import PRECISION
@@ -12,6 +12,7 @@ from cpshap.explainer.one_call.work import JobGame, Plan, Request
 from cpshap.game.items import ItemsGame
 from cpshap.game.surrogate_training import MOST_TRAINING_CALLS, calls_to_train
 from cpshap.reference import Reference
+from cpshap.reference.orders import calls_an_order
 from cpshap.similarity import measure, to_angle
 
 # `calls_to_train` is for the usual threshold. A stricter one makes every row dearer, and so repays
