@@ -89,6 +89,7 @@ def test_rows_of_zeros_claim_nothing_and_cost_no_more_than_others(n_rows):
     assert len(zeros) > n_rows / 5 and not zeros.values.any()
     assert zeros.unsettled.all() and (zeros.lower == -1).all() and np.isinf(zeros.errors).all()
     assert not zeros.certain_signs().any() and "`unsettled`" in result.promise
+    assert "no masked copy changed the output" in result.promise
     assert result.unsettled[~is_zero].mean() < 0.05
     assert zeros.calls.max() <= 1.5 * result.calls[~is_zero & result.recomputed].mean()
 

@@ -219,7 +219,7 @@ def result_of(
     audited: np.ndarray,
 ) -> Result:
     """The engine's explanations, with what a reader needs to know about them."""
-    is_without_effect = found.unsettled & found.recomputed & ~found.values.any(axis=1)
+    is_without_effect = found.unsettled & found.recomputed & np.isinf(found.errors).any(axis=1)
     return Result(
         values=subject.as_the_user_gets(found.values),
         errors=subject.as_the_user_gets(found.errors),
