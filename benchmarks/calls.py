@@ -26,7 +26,6 @@ from cpshap.datasets import Dataset
 from cpshap.engine import Engine
 from cpshap.experiment import CONFIDENCE, one_thread
 from cpshap.experiment.jobs import cache_folder, run_tasks
-from cpshap.explainer.paid import Paid
 from cpshap.explainer.settings import Settings
 from cpshap.files import atomic_write
 from cpshap.similarity import cosine
@@ -93,7 +92,6 @@ def _ours(data: Dataset, seed: int, kind: str) -> tuple[dict[str, float], np.nda
         else:  # `best` with `steps=False`. Training ignores that setting, and is not paid twice.
             explainer.steps = False
             explainer._fitted = replace(explainer._fitted, settings=Settings.of(explainer))
-            explainer._paid = Paid()  # Or its reference would come free from the last calibration.
         explainer.calibrate(held)
         found[f"{method}: calls to fit"] = fitting
         found[f"{method}: calls to set up"] = fitting + model.calls

@@ -15,9 +15,9 @@ import shapiq
 import cpshap
 from benchmarks.black_boxes import THRESHOLDS
 from benchmarks.sentences import answers_for, chosen_sentences
+from cpshap.calls.progress import progress_bar
 from cpshap.experiment import one_thread, record
 from cpshap.game import Words
-from cpshap.progress import progress_bar
 from cpshap.reference import exact_values
 from cpshap.similarity import cosine
 

@@ -205,8 +205,9 @@ for name, found in {"default": result, "strict": strict}.items():
 #   that is known. You still get values. The rows that fell short are marked in `result.unsettled`, and
 #   their `lower` says what can still be claimed.
 # - **`batch_size`** is the most rows that the model is sent at once. The default is 4,096.
-# - **A failure loses little.** If the model raises an error, or you press Ctrl-C, run `explain` again in
-#   the same Python process. It goes on from what has been paid for.
+# - **`cache="calls.cache"`** keeps the model's outputs in that file as they arrive. If the model raises
+#   an error, or Python is stopped, repeat the call. It checks that the model is the same, and then pays
+#   only for what is missing.
 #
 # [Chapter 12](12_cost.py) says what to expect the bill to be.
 #
@@ -319,7 +320,7 @@ say(
 
 # %% [markdown]
 # If the verdict goes against you, call `calibrate` on those same rows, with `min_similarity=0.998` as here.
-# Their reference values are then not paid for twice. Without `min_similarity`, `evaluate` checks the intervals, and its `coverage` is the
+# If the explainer has a `cache=`, their reference values are not paid for twice. Without `min_similarity`, `evaluate` checks the intervals, and its `coverage` is the
 # share of rows whose interval holds the true similarity.
 #
 # ## Compared with what?

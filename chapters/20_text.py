@@ -140,26 +140,18 @@ print(f"calls a sentence, if exact:       {exact.total_calls / len(exact):.0f}")
 #
 # DistilBERT {cite:p}`sanh2019`, fine-tuned on the SST-2 film reviews, is a small language model that
 # does the same job. The lines below explain it. They need `pip install transformers` and a download, so
-# the book does not run them. A model that returns the probabilities of two classes is explained for the
-# second.
+# the book does not run them. `top_k=None` makes the pipeline return a score for every label.
 #
 # ```python
-# from transformers import AutoModelForSequenceClassification, AutoTokenizer
+# from transformers import pipeline
 #
 # import cpshap
 #
 # name = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
-# tokenize = AutoTokenizer.from_pretrained(name)
-# network = AutoModelForSequenceClassification.from_pretrained(name)
-# network.requires_grad_(False)
-#
-#
-# def distilbert(texts):
-#     tokens = tokenize(texts, padding=True, return_tensors="pt")
-#     return network(**tokens).logits.softmax(dim=1)
-#
-#
-# result = cpshap.explain(cpshap.game.Words(distilbert), ["The soup was not bad"])
+# distilbert = pipeline(model=name, top_k=None, batch_size=64)
+# result = cpshap.explain(
+#     cpshap.game.Words(distilbert), ["The soup was not bad"], target_class="POSITIVE"
+# )
 # ```
 #
 # The rest of this section is from a **recorded** run of that model.

@@ -7,12 +7,14 @@ from functools import cached_property
 import numpy as np
 from scipy.special import expit
 from sklearn.neighbors import NearestNeighbors
+from threadpoolctl import ThreadpoolController
 
 from cpshap.similarity import cosine
 
 FLOOR = 0.01  # Added so that no difficulty is zero, as crepes does.
 GAMMA = 1.0
 K = 25
+_LIBRARIES = ThreadpoolController()
 
 
 def prob_diff(values: np.ndarray, probability: np.ndarray, floor: float = FLOOR) -> np.ndarray:
@@ -65,7 +67,8 @@ class Neighbours:
     def _measure(self, inputs: np.ndarray, skip: int = 0) -> tuple[np.ndarray, np.ndarray]:
         """Each row's summed distance to its neighbours, and the spread of their similarities."""
         k = min(self.k + skip, len(self.inputs))
-        nearest = self._index.kneighbors(inputs, k, return_distance=False)[:, skip:]
+        with _LIBRARIES.limit(limits=1, user_api="openmp"):  # More would hang a later fork.
+            nearest = self._index.kneighbors(inputs, k, return_distance=False)[:, skip:]
         # The search's own distances are not used: its rounding puts duplicates slightly apart.
         distances = [np.linalg.norm(self.inputs[which] - inputs, axis=1) for which in nearest.T]
         targets = self.targets[nearest]

@@ -12,6 +12,10 @@ from uuid import uuid4
 @contextmanager
 def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """Open a temporary file that replaces `path`, with its permissions, once the block succeeds."""
+    if Path(path).exists() and not Path(path).is_file():
+        with open(path, "wb") as device:  # A pipe or a device is written to, and never replaced.
+            yield device
+        return
     target = Path(path).resolve()
     if not target.parent.is_dir():
         raise FileNotFoundError(f"Cannot write {path}: the folder {target.parent} does not exist.")

@@ -45,6 +45,22 @@ def kind_of(table: object) -> Kind:
     return "records" if is_named else "array"
 
 
+def is_tensor(thing: object) -> bool:
+    return hasattr(thing, "detach") and kind_of(thing) == "tensor"
+
+
+def as_array(numbers: Any) -> np.ndarray:
+    """Like `np.asarray`, also for tensors on any device or with gradients, and lists of them."""
+    if isinstance(numbers, list | tuple) and numbers and is_tensor(numbers[0]):
+        return np.array([as_array(part) for part in numbers])
+    if is_tensor(numbers):
+        numbers = numbers.detach().cpu()
+        if str(numbers.dtype) == "torch.bfloat16":  # NumPy has no such type.
+            numbers = numbers.float()
+        return numbers.numpy()
+    return np.asarray(numbers)
+
+
 def has_names(kind: Kind) -> bool:
     return kind not in ("array", "tensor")
 
@@ -66,9 +82,7 @@ def as_frame(table: Any) -> pd.DataFrame:
         raise TypeError(SPARSE)
     kind = kind_of(table)
     if kind == "tensor":
-        table = table.detach().cpu()
-        is_bfloat = str(table.dtype) == "torch.bfloat16"  # NumPy has no such type.
-        table = (table.float() if is_bfloat else table).numpy()
+        table = as_array(table)
     if is_one_row(table):
         table = [table]
     if kind == "pandas":

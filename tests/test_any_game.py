@@ -75,19 +75,3 @@ def test_rare_effects_are_seen_or_at_least_not_called_certain():
     saw_nothing = ~result.exact & ~result.values.any(axis=1)
     assert saw_nothing.any() and not result.certain_signs()[saw_nothing].any()
     assert not result.certain_top()[saw_nothing].any()
-
-
-def test_a_failed_job_is_not_taken_for_one_on_other_items_with_the_same_outputs():
-    class Sum(Game):
-        n_features = 6
-        total = staticmethod(Recorder(lambda cells: cells.sum(axis=1), fails_after=4000))
-
-        def __call__(self, items, coalitions):
-            return self.total((items[:, None] * coalitions).reshape(-1, 6)).reshape(len(items), -1)
-
-    items = np.random.default_rng(0).dirichlet(np.ones(6), 80)  # Too few for an audit.
-    with pytest.raises(ConnectionError):
-        cpshap.explain(Sum(), items, progress=False)
-    Sum.total.fails_after = np.inf
-    items[10:30] = items[10:30, ::-1].copy()
-    np.testing.assert_allclose(cpshap.explain(Sum(), items, progress=False).values, items)

@@ -144,8 +144,8 @@ def test_a_background_in_parts_gives_the_same_values_and_calls(monkeypatch):
 @pytest.mark.skipif(sys.platform != "linux", reason="The peak is read in Linux's units")
 def test_a_large_background_takes_little_memory_and_shows_its_calls():
     program = """
-import numpy as np, cpshap, cpshap.progress
-cpshap.progress.QUIET_SECONDS = 0
+import numpy as np, cpshap, cpshap.calls.progress
+cpshap.calls.progress.QUIET_SECONDS = 0
 rows = np.random.default_rng(0).normal(size=(3001, 300)).astype("float32")
 values = cpshap.shapley_values(
     lambda some: some[:, 0], rows[0], background=rows[1:], reference_coalitions=600

@@ -1,4 +1,4 @@
-"""`explain` as a user meets it: any table, a counter in the model, a budget, and failures."""
+"""`explain` as a user meets it: any table, a counter in the model, and a budget."""
 
 import re
 import tracemalloc
@@ -14,9 +14,9 @@ from xgboost import XGBClassifier
 
 import cpshap
 from cpshap import ConformalExplainer
+from cpshap.calls.memo import Memo
 from cpshap.explainer.evaluation import chance_of_so_many
 from cpshap.game import masking_game
-from cpshap.memo import Memo
 from cpshap.similarity import cosine
 
 pytestmark = pytest.mark.usefixtures("small_surrogates")
@@ -250,42 +250,6 @@ def test_enough_calls_settle_every_row_without_a_warning(n_rows):
     assert not capped.unsettled.any()
 
 
-@pytest.mark.parametrize("error", [TimeoutError, KeyboardInterrupt])
-@pytest.mark.parametrize("share", [0.05, 0.3, 0.6, 0.99])
-def test_a_repeated_call_goes_on_from_a_failure(counted, error, share):
-    _, whole = counted
-    counter = Counter(fails_at=share * whole.total_calls, error=error)
-    with pytest.raises(error, match="the model's own message") as raised:
-        explain(counter, min_similarity=0.99, batch_size=500)
-    assert "call `explain` again" in raised.value.__notes__[0]
-    result = explain(lambda cells: counter(cells), min_similarity=0.99, batch_size=500)
-    np.testing.assert_allclose(result.values, whole.values, atol=1e-12)
-    checks_and_one_batch = 2 * len(X) + 8 * 128 + 100 + 500
-    assert result.total_calls == counter.calls <= whole.total_calls + checks_and_one_batch
-
-
-@pytest.mark.filterwarnings("ignore:`max_calls")
-@pytest.mark.parametrize("fails_at", [1200, 2500, 20_000, 39_000])
-def test_max_calls_holds_over_all_the_attempts(fails_at):
-    counter = Counter(fails_at=fails_at)
-    options = {"min_similarity": 0.999, "max_calls": 40_000, "batch_size": 300}
-    with pytest.raises(TimeoutError):
-        explain(counter, **options)
-    if fails_at == 39_000:  # Too few calls are left to check the model again.
-        with pytest.raises(ValueError, match="for earlier attempts, does not pay"):
-            explain(counter, **options)
-        assert counter.calls <= 40_000
-        options["max_calls"] = 43_000
-    assert explain(counter, **options).total_calls == counter.calls <= options["max_calls"]
-
-
-@pytest.mark.filterwarnings("ignore:`max_calls")
-def test_a_job_is_planned_anew_when_its_cap_is_lifted():
-    with pytest.raises(TimeoutError):
-        explain(Counter(fails_at=4000), max_calls=6000)
-    assert explain().audited.sum() == 59
-
-
 @pytest.mark.filterwarnings("error::UserWarning")
 @pytest.mark.parametrize(("n_features", "options"), [(4, {}), (8, {"baseline": 0.0})])
 def test_a_narrow_game_is_priced_at_its_exact_values(n_features, options):
@@ -305,16 +269,6 @@ def test_a_passing_error_starts_no_search_for_a_cell_to_blame():
     assert counter.calls <= 5000 + 2 * 500 + 1
 
 
-def test_another_model_does_not_get_the_failed_ones_work():
-    def same_on_whole_rows(cells):
-        is_whole = np.isin(cells, X).all(axis=1) | np.isin(cells, BACKGROUND).all(axis=1)
-        return np.where(is_whole, model(cells), -model(cells))
-
-    with pytest.raises(TimeoutError):
-        explain(Counter(same_on_whole_rows, fails_at=10_000))
-    assert cosine(explain().values, TRUE).mean() > 0.95
-
-
 def test_the_expected_total_is_shown_and_is_about_right(monkeypatch):
     shown = []
     monkeypatch.setattr("tqdm.tqdm.set_description", lambda _, text: shown.append(text))
@@ -326,8 +280,8 @@ def test_the_expected_total_is_shown_and_is_about_right(monkeypatch):
 
 def test_memory_grows_no_faster_than_the_result(monkeypatch):
     monkeypatch.setattr("cpshap.game.surrogate_training.CALLS_POWER", 0.3)
-    monkeypatch.setattr("cpshap.memo.CAPACITY", 2**12)
-    monkeypatch.setattr("cpshap.memo.LONGEST_RUN", 2**12)
+    monkeypatch.setattr("cpshap.calls.memo.CAPACITY", 2**12)
+    monkeypatch.setattr("cpshap.calls.memo.LONGEST_RUN", 2**12)
     peaks = []
     for n_rows in (2000, 8000):
         rows = np.random.default_rng(0).normal(size=(n_rows, 8))
@@ -361,8 +315,8 @@ def test_bad_options_are_refused_before_any_call(options, message):
 
 
 def test_the_memo_is_a_dictionary_that_forgets_the_oldest(monkeypatch):
-    monkeypatch.setattr("cpshap.memo.CAPACITY", 300)
-    monkeypatch.setattr("cpshap.memo.LONGEST_RUN", 64)
+    monkeypatch.setattr("cpshap.calls.memo.CAPACITY", 300)
+    monkeypatch.setattr("cpshap.calls.memo.LONGEST_RUN", 64)
     keys = np.random.default_rng(0).permutation(1000).astype(np.uint64)
     memo = Memo()
     for some in np.split(keys, 100):
@@ -388,31 +342,6 @@ class TestRowsThatArriveOneByOne:
         )
         with pytest.raises(ValueError, match="takes no `explainer`"):
             ConformalExplainer(model, method="surrogate", explainer=np.sin)
-
-    @pytest.mark.parametrize("method", ["surrogate", "adaptive"])
-    @pytest.mark.parametrize("share", [0.3, 0.95])
-    def test_calibrate_goes_on_from_a_failure(self, method, share):
-        counter = Counter()
-        explainer = ConformalExplainer(counter, method=method, background=BACKGROUND).fit(X[:200])
-        counter.sent.clear()
-        whole = explainer.with_method(method).calibrate(X[200:260])
-        whole_calls = counter.calls
-        counter.fails_at = (1 + share) * whole_calls
-        with pytest.raises(TimeoutError):
-            explainer.calibrate(X[200:260])
-        lost = len(counter.sent[-1])
-        explainer.calibrate(X[200:260])
-        assert counter.calls - whole_calls <= whole_calls + lost + 128 + 2 * 60
-        found, expected = (each.explain(X[300:], 0.99).to_frame() for each in (explainer, whole))
-        pd.testing.assert_frame_equal(found, expected)
-
-    def test_calibrate_after_evaluate_pays_for_no_reference(self):
-        counter = Counter()
-        explainer = ConformalExplainer(counter, background=BACKGROUND, steps=False).fit(X[:200])
-        explainer.calibrate(X[200:260]).evaluate(X[300:], min_similarity=0.99)
-        counter.sent.clear()
-        explainer.calibrate(X[300:][::-1])
-        assert counter.calls < 128 + 20 * 100  # The checks alone.
 
     def test_earlier_calls_do_not_change_a_calibration(self):
         def calibrated(*earlier):

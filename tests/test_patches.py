@@ -9,6 +9,7 @@ import pytest
 import shap
 import torch
 from oracles import Recorder, shapley_of
+from PIL import Image
 
 import cpshap
 from cpshap.game import Patches
@@ -59,9 +60,35 @@ def test_uneven_patches_get_their_exact_values(images, stand_in):
     np.testing.assert_allclose(result.output, network(images))
 
 
-def test_a_tensor_is_explained_as_an_array():
-    game = Patches(network, grid=(2, 2))
-    np.testing.assert_allclose(explain(game, torch.tensor(GREY)).values, explain(game, GREY).values)
+@pytest.mark.parametrize("form", [list, torch.stack])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_tensors_with_gradients_are_explained_as_arrays(form, dtype):
+    images = (8 * GREY).round() / 8  # Which any precision holds.
+    tensors = form([torch.tensor(image, dtype=dtype, requires_grad=True) for image in images])
+    stand_in = torch.tensor(0.5, dtype=dtype, requires_grad=True)
+    result = explain(Patches(network, grid=(2, 3), stand_in=stand_in), tensors)
+    expected = [true_values(image, UNEVEN, 0.5) for image in images]
+    np.testing.assert_allclose(result.values, expected, atol=1e-12)
+
+
+@pytest.mark.parametrize("mode", ["P", "RGBA", "CMYK", "RGB"])
+def test_pillows_images_give_their_colours(mode):
+    colours = COLOUR[0] // 128 * 255  # Few enough for any palette.
+    image = Image.fromarray(colours).convert(mode)
+    stand_in = Image.new("RGB", image.size, (255, 0, 0)).convert(mode)
+    result = explain(Patches(network, grid=(2, 3), stand_in=stand_in), image)
+    np.testing.assert_allclose(result.values[0], true_values(colours, UNEVEN, (255, 0, 0)))
+
+
+@pytest.mark.parametrize(
+    ("shape", "options"),
+    [((8, 8, 13), {}), ((20, 30, 6), {}), ((4, 6, 13), {"segments": grid_labels([2, 2], [3, 3])})],
+)
+def test_many_bands_may_come_last(shape, options):
+    image = RNG.random(shape)
+    labels = grid_labels([shape[0] // 2] * 2, [shape[1] // 2] * 2)
+    result = explain(Patches(network, grid=(2, 2), **options), [image])
+    np.testing.assert_allclose(result.values[0], true_values(image, labels), atol=1e-12)
 
 
 def test_own_segments_may_differ_between_images_of_any_size():
@@ -125,7 +152,13 @@ def test_the_heat_map_and_shaps_plot_show_each_patchs_value(images):
         ({"grid": (23, 23)}, GREY, "529 patches are too many"),
         ({"grid": 4}, GREY, "two whole numbers"),
         ({"segments": UNEVEN.T}, GREY, r"shaped \(10, 7\)"),
-        ({"stand_in": 0.5}, COLOUR, "uint8 pixels cannot hold"),
+        ({"grid": (2, 2)}, np.zeros((2, 13, 32, 32)), "channels first"),
+        ({"grid": (2, 2)}, np.zeros((2, 200, 8, 8)), "channels first"),
+        ({"grid": (2, 2)}, np.zeros((2, 6, 16, 400)), "channels first"),
+        ({"stand_in": 0.5}, COLOUR, "scale from 0 to 1"),
+        ({"stand_in": (0.48, 0.45, 0.4)}, COLOUR, "scale from 0 to 1"),
+        ({"stand_in": (1.0, 1.0, 1.0)}, COLOUR, "scale from 0 to 1"),
+        ({"stand_in": lambda image: image / 255}, COLOUR, "scale from 0 to 1"),
         ({"stand_in": -1}, COLOUR, "uint8 pixels cannot hold"),
         ({"stand_in": (1, 2)}, COLOUR, "a number, a colour, or an image"),
     ],

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 import pytest
 import shap
 from oracles import mixed_table
@@ -111,3 +112,9 @@ def test_a_lone_rows_predicted_class_is_printed():
     ):
         heading, line = repr(found).splitlines()[-2:]
         assert heading.split()[4] == "class" and line.split()[5] == "2"
+
+
+def test_numeric_categories_keep_their_numbers_and_gaps_in_shap():
+    rows = pd.DataFrame({"price": np.arange(4.0), "term": pd.Categorical([12, 60, None, 36])})
+    result = explain(lambda some: some.price, rows, background=rows, progress=False)
+    np.testing.assert_array_equal(result.to_shap().data[:, 1], [12, 60, np.nan, 36])

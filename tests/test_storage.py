@@ -209,9 +209,10 @@ def test_a_pickle_of_version_2_still_opens():
     np.testing.assert_allclose(found, expected, 0, 1e-6)
 
 
-def test_a_pickle_of_version_2_that_was_not_fitted_still_opens():
-    loaded = pickle.loads((FIXTURES / "version2-not-fitted.pickle").read_bytes())
-    assert "not fitted" in repr(loaded)
+@pytest.mark.parametrize("version", [2, 3])
+def test_an_older_pickle_that_was_not_fitted_still_opens(version):
+    loaded = pickle.loads((FIXTURES / f"version{version}-not-fitted.pickle").read_bytes())
+    assert "not fitted" in repr(loaded) and b"paid" not in pickle.dumps(loaded)
     loaded.model = attrgetter("f0")
     loaded.method = "adaptive"
     assert len(loaded.fit(X[:30]).calibrate(X[30:60]).explain(X[60:62])) == 2

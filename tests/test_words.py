@@ -5,8 +5,11 @@ import pickle
 import re
 from itertools import compress, pairwise
 
+import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 import shap
 from hypothesis import given, settings
@@ -132,17 +135,6 @@ def test_max_calls_is_kept_and_what_is_claimed_holds(batch, max_calls):
     np.testing.assert_allclose(totals, result.output - result.base_value, atol=1e-9)
 
 
-def test_a_failed_job_goes_on(batch):
-    whole = explain(Words(sentiment), batch[0])
-    model = Recorder(sentiment, fails_after=0.8 * whole.total_calls)
-    with pytest.raises(ConnectionError):
-        explain(Words(model), batch[0])
-    model.fails_after = np.inf
-    resumed = explain(Words(model), batch[0])
-    np.testing.assert_allclose(np.hstack(resumed.values), np.hstack(whole.values), atol=1e-12)
-    assert sum(model.sizes) < 1.2 * whole.total_calls
-
-
 def test_users_text_stays_text():
     texts = [r"<img src=x> $\frac$ not good", "superb"]
     result = explain(Words(sentiment), texts)
@@ -161,6 +153,10 @@ def test_users_text_stays_text():
         (["good", "word " * 513], {}, "position 1: it has 513 players, and the limit is 512"),
         (["good", None], {}, "position 1: it is None"),
         ([], {}, "no texts"),
+        (["good", "このスープはとても冷たくて残念でした"], {}, "position 1: .* `segments=`"),
+        (["ซุปนี้เย็นมากและไม่อร่อยเลย"], {}, "`segments=`"),
+        (np.array([["good but cold"]]), {}, "`segments=`"),
+        ([["good but cold"], ["dull soup"]], {}, "`segments=`"),
         (pd.DataFrame({"review": ["good"]}), {}, "one column"),
         (["good"], {"background": ["soup"]}, "`stand_in=`"),
     ],
@@ -200,3 +196,92 @@ def test_a_series_keeps_its_index_and_the_result_does_not_keep_the_model():
         result[texts.sort_index().str.contains("good")]
     with pytest.raises(ValueError, match="another order"):
         explain(Words(sentiment), texts, groups=texts.sort_index().str.len())
+
+
+def sent_copies(text, **options):
+    copies = set()
+
+    def model(texts):
+        copies.update(texts)
+        return [len(one) for one in texts]
+
+    explain(Words(model, **options), [text])
+    return copies
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "expected"),
+    [
+        ("a b", {}, {"a b", "a", "b", ""}),
+        ("a\n\tb", {}, {"a\n\tb", "a\n\t", "\n\tb", "\n\t"}),
+        ("a b\n", {}, {"a b\n", "a\n", "b\n", "\n"}),
+        ("a ", {"segments": list}, {"a ", "a", " ", ""}),
+        ("this is his", {"segments": lambda _: ["his"]}, {"this is his", "this is"}),
+        ("there the", {"segments": lambda _: ["the"]}, {"there the", "there"}),
+        ("to be to", {"segments": lambda text: text.split()[:1]}, {"to be to", "be to"}),
+        ("undo", {"segments": lambda _: ["un", "do"]}, {"undo", "un", "do", ""}),
+        ("汤 很冷", {}, {"汤 很冷", "汤", "很冷", ""}),
+        (
+            "a\n\nb",
+            {"segments": str.splitlines, "stand_in": "_"},
+            {"a\n\nb", "_\n\nb", "a\n\n_", "_\n\n_"},
+        ),
+    ],
+)
+def test_a_masked_copy_lacks_its_own_pieces_and_nothing_else(text, options, expected):
+    assert sent_copies(text, **options) == expected
+
+
+@pytest.mark.parametrize(("text", "pieces"), [("no soup no", ["no"]), ("xab yab", ["ab"])])
+def test_pieces_that_fit_in_two_places_are_refused(text, pieces):
+    with pytest.raises(ValueError, match="more than one place"):
+        sent_copies(f"oh {text}", segments=lambda _: pieces)
+
+
+@pytest.mark.parametrize(
+    "form",
+    [pa.array, lambda texts: pa.chunked_array([texts]), pl.Series, np.array, iter],
+    ids=["Arrow", "chunked", "Polars", "NumPy", "iterator"],
+)
+def test_texts_may_come_in_any_column(form):
+    result = explain(Words(sentiment), form(["not good", "very dull wine"]))
+    np.testing.assert_allclose(result.values[1], true_values(["very", "dull", "wine"]), atol=1e-12)
+
+
+def test_a_model_that_cannot_take_an_empty_text_gets_advice():
+    def strict(texts):
+        return [1 / len(text) for text in texts]
+
+    with pytest.raises(ZeroDivisionError, match="stand_in="):  # `match` also reads the notes.
+        explain(Words(strict), ["good soup"])
+    with pytest.raises(ValueError, match="NaN .*stand_in="):
+        explain(Words(lambda texts: [len(text) or np.nan for text in texts]), ["good soup"])
+    result = explain(Words(strict, stand_in="_"), ["good soup"])
+    assert result.values.sum() == pytest.approx(1 / 9 - 1 / 3)
+
+
+@pytest.mark.parametrize("second", ["soup $\\bad$", "soup $\\bad$ wine"])
+def test_shap_averages_by_word_and_reads_none_as_maths(second):
+    def tone(texts):
+        return [2 * text.count("good") - 3 * text.count("bad") for text in texts]
+
+    explanation = explain(Words(tone), ["good soup", second]).to_shap()
+    overall = explanation.mean(0)
+    by_word = dict(zip(overall.feature_names, overall.values, strict=True))
+    assert [by_word["good"], by_word["soup"]] == pytest.approx([2, 0])
+    for plot, some in [
+        (shap.plots.bar, overall),
+        (shap.plots.bar, explanation[1]),
+        (shap.plots.waterfall, explanation[1]),
+    ]:
+        plt.figure()
+        plot(some, show=False)
+        plt.savefig(io.BytesIO())
+        plt.close()
+
+
+def test_a_notebook_gets_another_script_as_text(monkeypatch):
+    shown = []
+    monkeypatch.setattr("IPython.display.display_svg", lambda svg, raw: shown.append(svg))
+    explain(Words(sentiment), ["冷たい <スープ>"]).plot(0)._ipython_display_()
+    assert shown[0].count(">冷たい</text>") == shown[0].count(">&lt;スープ&gt;</text>") == 2

@@ -12,8 +12,8 @@ import torch
 from cpshap.approximators import networks
 from cpshap.approximators.networks import Weights, tensor
 from cpshap.approximators.observation import Estimate, Observation
+from cpshap.calls.progress import progress_bar
 from cpshap.coalitions import Game, batches, draw, with_complements
-from cpshap.progress import progress_bar
 
 WIDTH = 128
 ROWS_A_BATCH = 64
@@ -44,6 +44,7 @@ class FastShap:
         raw = self._raw(encoded_baseline)[0]
         return raw - raw.mean()
 
+    @networks.one_thread()
     def _raw(self, inputs: np.ndarray) -> np.ndarray:
         weights = networks.for_inference(self.weights)
         return networks.perceptron(weights, torch.from_numpy(inputs)).numpy() * self.unit

@@ -15,7 +15,7 @@ import torch
 from cpshap.approximators import networks, probe
 from cpshap.approximators.networks import Weights, tensor
 from cpshap.approximators.observation import Estimate, Observation
-from cpshap.progress import progress_bar
+from cpshap.calls.progress import progress_bar
 
 WIDTH = 128
 BINS = 32
@@ -48,6 +48,7 @@ class ProbeNetwork:
     correction_scale: float = 0.1
     log_doubt_range: tuple[float, float] = (-8, 4)
 
+    @networks.one_thread()
     def __call__(self, observed: Observation) -> Estimate:
         inputs, bins, contrasts, free = self.prepare(observed)
         first_tensor, values_tensor = self.forward(

@@ -57,12 +57,17 @@ def for_inference(arrays: dict[str, np.ndarray]) -> Weights:
 
 
 @contextmanager
-def training_mode() -> Iterator[None]:
-    """Turn gradients on and use one thread, which is repeatable and no slower for these sizes."""
+def one_thread() -> Iterator[None]:
+    """It is repeatable, and no slower for these sizes. More would hang a process forked later."""
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     try:
-        with torch.enable_grad():
-            yield
+        yield
     finally:
         torch.set_num_threads(threads)
+
+
+@contextmanager
+def training_mode() -> Iterator[None]:
+    with one_thread(), torch.enable_grad():
+        yield

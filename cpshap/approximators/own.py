@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from scipy.optimize import linear_sum_assignment
 
-from cpshap.game.agreement import unlike_parts
 from cpshap.game.schema import Schema
+from cpshap.game.steadiness import unlike_parts
 from cpshap.similarity import direction
 
 TRIAL_ROWS = 24

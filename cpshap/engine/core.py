@@ -11,6 +11,7 @@ import numpy as np
 from cpshap.approximators.growing import GrowingSample
 from cpshap.approximators.steps import Approximator
 from cpshap.batch import Batch
+from cpshap.calls.ledger import OutOfCallsError
 from cpshap.coalitions import Game, Items, batches, take
 from cpshap.conformal import Forecast, conformal_rank
 from cpshap.engine.evidence import Notes, TakenStep, items_to_trace
@@ -18,7 +19,6 @@ from cpshap.engine.explanations import Explanations
 from cpshap.engine.limits import Limits, Trace
 from cpshap.engine.truth import TruthSource, needs_exact_values
 from cpshap.engine.walk import RatedValues, StepZero, never, walk
-from cpshap.ledger import OutOfCallsError
 from cpshap.reference import Precision, ReferenceValues
 from cpshap.similarity import Measure, Similarity, from_angle, measure
 

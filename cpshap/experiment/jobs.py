@@ -12,13 +12,13 @@ from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import joblib
-import numba
 from threadpoolctl import threadpool_limits
 
 from cpshap.approximators import networks
+from cpshap.calls.progress import progress_bar
 from cpshap.datasets import Dataset
 from cpshap.files import atomic_write
-from cpshap.progress import progress_bar
+from cpshap.game.compiling import without_threads
 
 Outcome = TypeVar("Outcome")
 Task = tuple[Dataset, int, Mapping[str, object]]  # The dataset, the seed and the settings.
@@ -68,13 +68,8 @@ def code_digest(function: Callable[..., object]) -> str:
 @contextmanager
 def one_thread() -> Iterator[None]:
     """Sums depend on how threads split them, so every job gets exactly one."""
-    threads = numba.get_num_threads()
-    numba.set_num_threads(1)
-    try:
-        with networks.training_mode(), threadpool_limits(1):
-            yield
-    finally:
-        numba.set_num_threads(threads)
+    with networks.training_mode(), threadpool_limits(1), without_threads():
+        yield
 
 
 def run_tasks(

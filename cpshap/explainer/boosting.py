@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 import xgboost
 
+from cpshap.game.xgboost_trees import ONE_THREAD
 from cpshap.reference.exact import ROUNDING
 
 Parameters = Mapping[str, float | str | np.ndarray]  # XGBoost's, under its own names.
@@ -15,11 +16,8 @@ def boost(
 ) -> xgboost.Booster:
     # A zero's rounding error changes with the batch and the processor, so no split may fall in it.
     inputs = np.where(abs(inputs) < ROUNDING, -ROUNDING, inputs)
-    # One thread gives the same trees on any machine; prediction may use them all.
     data = xgboost.DMatrix(inputs, target, nthread=1)
-    booster = xgboost.train({"nthread": 1, "seed": 0, **parameters}, data, rounds).reset()
-    booster.set_param({"nthread": 0})
-    return booster
+    return xgboost.train(ONE_THREAD | {"seed": 0, **parameters}, data, rounds).reset()
 
 
 def predict(booster: xgboost.Booster, inputs: np.ndarray) -> np.ndarray:

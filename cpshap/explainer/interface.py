@@ -1,18 +1,20 @@
 """`ConformalExplainer`: fast Shapley values for one model, with a guarantee on their quality."""
 
 import copy
-import io
 import os
-from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
-from typing import IO, Any, Self, SupportsIndex
+from typing import IO, Any, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
 from cpshap.approximators.difference import DifferenceSample
+from cpshap.calls.cache import FilePath, check_cache
+from cpshap.calls.ledger import Ledger, working
+from cpshap.calls.progress import counting_calls
 from cpshap.coalitions import batches
 from cpshap.conformal import Calibration, Forecast, check_confidence
 from cpshap.difficulty import Case
@@ -22,22 +24,21 @@ from cpshap.explainer.evaluation import report_on
 from cpshap.explainer.fitted import Fitted
 from cpshap.explainer.groups import Members, members_of, require_calibrated, require_enough
 from cpshap.explainer.guards import UsedRows
-from cpshap.explainer.paid import Paid
 from cpshap.explainer.promise import Promise
 from cpshap.explainer.result import Result, result_of
-from cpshap.explainer.saved import archive
-from cpshap.explainer.saved.state import from_state, to_state
+from cpshap.explainer.saved import archive, pickles
+from cpshap.explainer.saved.proofs import ResultProof
+from cpshap.explainer.saved.state import State, from_state, to_state
 from cpshap.explainer.settings import Settings
 from cpshap.explainer.subject import subject_of_rows
+from cpshap.explainer.untrained import column_order
 from cpshap.explainer.with_surrogate import least_doubt_for
 from cpshap.files import atomic_write
 from cpshap.forms import is_one_row
 from cpshap.game.masking import TableGame
 from cpshap.game.players import NamedPlayers
 from cpshap.game.rows import RowsGame
-from cpshap.ledger import Ledger
-from cpshap.memo import Memo
-from cpshap.progress import counting_calls
+from cpshap.game.xgboost_trees import on_one_thread
 from cpshap.reference import ReferenceValues
 from cpshap.similarity import Similarity, measure
 
@@ -96,6 +97,8 @@ class ConformalExplainer:
             background row, instead of exact or converged values. The guarantee is then about that.
         trust_reference: Take a sampled reference for the true values, as the paper does. By
             default its standard error counts against each row, and it is refined where needed.
+        cache: The path of a file that keeps the model's outputs, as in `cpshap.explain`. A method
+            that fails can then be called again, and `calibrate` finds what `evaluate` paid for.
         random_state: The seed. No global random state is read or changed.
         progress: Show progress bars, and a count of model calls during any long call.
     """
@@ -117,6 +120,7 @@ class ConformalExplainer:
         steps: bool = True,
         reference_coalitions: int | None = None,
         trust_reference: bool = False,
+        cache: FilePath | None = None,
         random_state: int | None = 0,
         progress: bool = True,
     ) -> None:
@@ -134,17 +138,21 @@ class ConformalExplainer:
         self.steps = steps
         self.reference_coalitions = reference_coalitions
         self.trust_reference = trust_reference
+        self.cache = cache
         self.random_state = random_state
         self.progress = progress
         check_confidence(confidence)
         Settings.of(self)  # Bad settings are refused at once.
+        check_cache(cache, random_state)
         self._fitted: Fitted | None = None
         self._limits: dict[Hashable, Limits] = {}  # By group.
         self._calibration_rows: CalibrationRows | None = None
-        self._paid = Paid()
+        self._pickled: pickles.PickledFit | None = None  # See `_open_any_pickle`.
 
     def __repr__(self) -> str:
         stage = "calibrated" if self._limits else "fitted" if self._fitted else "not fitted"
+        if self._pickled is not None:
+            stage = "from a pickle, and not yet used"
         method = repr(self.method)
         if self.method == "auto" and self._fitted:
             method = f"{self._fitted.method!r} (chosen by 'auto')"
@@ -168,7 +176,7 @@ class ConformalExplainer:
             self._fitted = Fitted.train(Settings.of(self), X, confidence, self.progress)
         self._limits = {}
         self._calibration_rows = None
-        self._paid = Paid()
+        self._pickled = None
         return self
 
     def calibrate(
@@ -183,24 +191,17 @@ class ConformalExplainer:
         If you know which `min_similarity` you will ask `explain` for, name it here too. A lower one
         makes calibration cheaper, and a higher one spares new rows the reference. The guarantee
         holds either way.
-
-        If the model fails or you press Ctrl-C, call this again: it goes on from what has been paid
-        for. Rows that `evaluate` was just given do not pay again for the same reference.
         """
         fitted = self._checked_fit()
         check_threshold(min_similarity, measure(self.similarity))
-        with self._working() as ledger:
+        with self._working():
             game = fitted.game_on(X)
             members = members_of(groups, X, len(game.rows))
             require_enough(members, self.confidence)
             fitted.training_rows.refuse_in(game.rows, used_by="fit")
             game = game.with_own_rows()
-            ledger.memo = self._paid.memo  # Only now, because the checks need fresh answers.
-            reference = self._paid.reference(
-                fitted.engine(game), game, min_similarity, self.progress
-            )
+            reference = fitted.engine(game).reference(game.everyone, min_similarity, self.progress)
             self._calibrate_on(CalibrationRows(game, reference, members, min_similarity))
-        self._paid.memo = Memo()
         return self
 
     def explain(
@@ -212,11 +213,11 @@ class ConformalExplainer:
         last the reference. On average, at most `1 - confidence` of the delivered rows are below it,
         apart from any rows that the result marks as `unsettled`.
         """
+        self._require_calibration()
         with self._working() as ledger:
-            self._require_calibration()
             game = self._checked_fit().game_on(X)
             members = members_of(groups, X, len(game.rows))
-            return self._explain(game, members, min_similarity, ledger)
+            return self._explain(game, members, min_similarity, ledger, column_order(X, game))
 
     def reference(self, X: object, min_similarity: float | None = None) -> np.ndarray:
         """The slow values: exact for a sum of trees or up to 12 features, and else sampled.
@@ -231,7 +232,8 @@ class ConformalExplainer:
             if min_similarity is None:
                 engine = replace(engine, sampler=None)  # The same values under every method.
             confidence = self._checked_confidence()
-            return engine.reference(game.everyone, min_similarity, confidence=confidence).values
+            found = engine.reference(game.everyone, min_similarity, confidence=confidence)
+        return found.values[:, game.schema.players.in_order_of(column_order(X, game))]
 
     def evaluate(
         self, X: object, groups: ArrayLike | None = None, min_similarity: float | None = None
@@ -258,7 +260,8 @@ class ConformalExplainer:
             fitted.training_rows.refuse_in(game.rows, used_by="fit")
             if self._calibration_rows is not None:
                 UsedRows.take(self._calibration_rows.game.rows).refuse_in(game.rows, "calibrate")
-            result = self._explain(game, members, min_similarity, ledger)
+            as_fitted = np.arange(game.rows.shape[1])
+            result = self._explain(game, members, min_similarity, ledger, as_fitted)
             reference = self._reference_to_score(result, game)
         return report_on(result, reference, measure(self.similarity), members, self._limits)
 
@@ -278,7 +281,6 @@ class ConformalExplainer:
         other = copy.copy(self)
         other.method = method
         other._limits = {}
-        other._paid = Paid()
         with self._working():
             other._fitted = fitted.trained_for(Settings.of(other), self._checked_confidence())
             if self._calibration_rows is not None:
@@ -293,8 +295,12 @@ class ConformalExplainer:
         `baseline=` row from outside the rows of `fit` is a setting, and is always written.
         """
         self._require_calibration()
+        fitted = self._checked_fit()
+        with counting_calls(self.progress):
+            fitted.check_model()
+            state = replace(self._state(with_rows), result_proof=ResultProof.of(fitted))
         with atomic_write(path) as file:
-            self._write(file, with_rows, self._name_of_function)
+            archive.write(file, state, fitted.settings.name_of)
 
     @classmethod
     def load(
@@ -307,6 +313,7 @@ class ConformalExplainer:
         explainer: Callable[[Any], Any] | None = None,
         similarity: Similarity | None = None,
         difficulty: Callable[[Case], np.ndarray] | None = None,
+        cache: FilePath | None = None,
         progress: bool = True,
     ) -> Self:
         """Open a saved explainer, given again what the file leaves out. It runs no code from it.
@@ -322,14 +329,14 @@ class ConformalExplainer:
             "difficulty": difficulty,
         }
         with open(path, "rb") as file:
-            return cls._read(file, str(path), model, given, progress)
+            self = cls._read(file, str(path), model, given, progress)
+        self.cache = cache
+        return self
 
     @property
     def method_(self) -> str:
         """The method in use. It differs from `method` only if that is `"auto"`."""
-        if self._fitted is None:
-            raise RuntimeError(NOT_FITTED)
-        return self._fitted.method
+        return self._opened_fit().method
 
     @property
     def background_(self) -> pd.DataFrame | np.ndarray:
@@ -351,9 +358,7 @@ class ConformalExplainer:
     @property
     def game_(self) -> TableGame:
         """The masking game, of the first explained class. A `TreeGame` is on the compiled path."""
-        if self._fitted is None:
-            raise RuntimeError(NOT_FITTED)
-        return self._fitted.games[0]
+        return self._opened_fit().games[0]
 
     @property
     def calibration_(self) -> Calibration:
@@ -378,46 +383,29 @@ class ConformalExplainer:
 
     def __deepcopy__(self, memo: dict[int, object]) -> Self:
         other = memo[id(self)] = object.__new__(type(self))
-        vars(other).update(copy.deepcopy(vars(self), memo))
+        with on_one_thread():  # Copying a booster reads it anew.
+            vars(other).update(copy.deepcopy(vars(self), memo))
         return other
 
+    def __getstate__(self) -> dict[str, object]:
+        """A pickle holds the settings and any fit, but none of our inner classes."""
+        state = vars(self).copy()
+        state.update(_fitted=None, _limits={}, _calibration_rows=None)
+        if self._fitted is not None:
+            pickled = pickles.pack(self._checked_fit(), self._state(with_rows=True))
+            state |= pickled["settings"] | {"_pickled": pickled}
+        return state
+
     def __setstate__(self, state: dict[str, object]) -> None:
-        """Only an explainer that is not fitted is pickled so. Version 2's lacks some attributes."""
-        vars(self).update(players=None, trust_reference=False, _limits={}, _paid=Paid())
+        """Older pickles lack some attributes, and have one that is gone."""
+        vars(self).update(players=None, trust_reference=False, cache=None)
+        vars(self).update(_limits={}, _pickled=None)
         vars(self).update(state)
+        vars(self).pop("_paid", None)
 
-    def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[object, ...]:
-        """A pickle is the `with_rows` file, together with the model and the user's functions."""
-        if self._fitted is None:
-            return super().__reduce_ex__(protocol)
-        objects: dict[str, object] = {}  # Cells that a file cannot hold are left to pickle itself.
-
-        def name_of(item: object) -> str:
-            if callable(item):
-                return self._name_of_function(item)
-            name = f"object {len(objects)}"
-            objects[name] = item
-            return name
-
-        file = io.BytesIO()
-        self._write(file, with_rows=True, name_of=name_of)
-        saved = io.BytesIO(file.getvalue())
-        functions = self._fitted.settings.functions
-        return self._read, (saved, "The pickle", self.model, functions, self.progress, objects)
-
-    def _name_of_function(self, item: object) -> str:
-        for name, function in self._checked_fit().settings.functions.items():
-            if function is item:
-                return name
-        raise TypeError(f"Cannot save {item!r}: convert {type(item).__name__} cells to text first.")
-
-    def _write(self, file: IO[bytes], with_rows: bool, name_of: Callable[[object], str]) -> None:
-        fitted = self._checked_fit()
-        fitted.check_model()
+    def _state(self, with_rows: bool) -> State:
         self._update_limits()
-        with counting_calls(self.progress):
-            state = to_state(fitted, self._limits, self._checked_confidence(), with_rows)
-        archive.write(file, state, name_of)
+        return to_state(self._checked_fit(), self._limits, self._checked_confidence(), with_rows)
 
     @classmethod
     def _read(
@@ -429,7 +417,7 @@ class ConformalExplainer:
         progress: bool,
         objects: dict[str, object] | None = None,
     ) -> Self:
-        """Stored pickles call this by name, with these arguments."""
+        """Pickles of versions 2 and 3 call this by name, with these arguments."""
         given = {option: found for option, found in given.items() if found is not None}
         state = archive.read(file, name, given | (objects or {}))
         with counting_calls(progress):
@@ -439,22 +427,33 @@ class ConformalExplainer:
         self._limits = limits
         return self
 
-    @contextmanager
-    def _working(self) -> Iterator[Ledger]:
-        """Count the model's calls, show the count, and send it no masked copy twice."""
-        with counting_calls(self.progress), Ledger(self.model).opened() as ledger:
-            yield ledger
+    def _working(self) -> AbstractContextManager[Ledger]:
+        return working(
+            self.model, progress=self.progress, cache=self.cache, random_state=self.random_state
+        )
 
     def _checked_confidence(self) -> float:
         return float(check_confidence(self.confidence))
 
-    def _checked_fit(self) -> Fitted:
+    def _open_any_pickle(self) -> None:
+        """Rebuilding a fit calls the model, so unpickling leaves it until the fit is needed."""
+        if (pickled := self._pickled) is not None:
+            self._fitted, self._limits = pickles.unpack(pickled, self.progress)
+            self._pickled = None
+
+    def _opened_fit(self) -> Fitted:
+        self._open_any_pickle()
         if self._fitted is None:
             raise RuntimeError(NOT_FITTED)
-        self._fitted.settings.require_unchanged_in(self)
         return self._fitted
 
+    def _checked_fit(self) -> Fitted:
+        fitted = self._opened_fit()
+        fitted.settings.require_unchanged_in(self)
+        return fitted
+
     def _require_calibration(self) -> None:
+        self._open_any_pickle()
         if not self._limits:
             step = "`calibrate`" if self._fitted else "`fit` and then `calibrate`"
             raise RuntimeError(f"Call {step} first, calibrating on rows that `fit` has not seen.")
@@ -472,12 +471,12 @@ class ConformalExplainer:
         return engine
 
     def _reference_to_score(self, result: Result, game: RowsGame) -> np.ndarray:
-        """At least as fine as the usual reference, which `calibrate` can then use too."""
+        """At least as fine as the usual reference, which `calibrate` can then find in a cache."""
         threshold = result.min_similarity
         if threshold is not None and result.measure == "cosine" and threshold <= USUAL_COSINE:
             threshold = None  # The usual reference is the finer one.
         engine = self._engine_as_calibrated(game)
-        values = self._paid.reference(engine, game, threshold, self.progress).values
+        values = engine.reference(game.everyone, threshold, self.progress).values
         sampled = np.flatnonzero(result.recomputed & ~result.exact)
         if len(sampled) and not engine.trusts_reference:  # A sample would agree with itself.
             independent = self._engine_as_calibrated(game, SEED_OFFSET_TO_EVALUATE)
@@ -506,8 +505,14 @@ class ConformalExplainer:
         self._calibration_rows = rows
 
     def _explain(
-        self, game: RowsGame, by_group: Members, min_similarity: float | None, ledger: Ledger
+        self,
+        game: RowsGame,
+        by_group: Members,
+        min_similarity: float | None,
+        ledger: Ledger,
+        columns: np.ndarray,
     ) -> Result:
+        """`columns` holds the positions of the game's columns, in the order of the result."""
         self._update_limits()
         limits = self._limits
         fitted = self._checked_fit()
@@ -528,9 +533,9 @@ class ConformalExplainer:
         )
         return result_of(
             found,
-            subject_of_rows(game, column_order=np.arange(game.rows.shape[1])),
+            subject_of_rows(game, columns),
             promise,
             fitted.method,
-            total_calls=ledger.calls,
+            total_calls=ledger.calls_made,
             audited=np.zeros(len(game.rows), bool),
         )

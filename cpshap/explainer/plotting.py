@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import io
+import warnings
 from typing import TYPE_CHECKING
 
 import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties, findfont, get_font
 from matplotlib.patches import Patch
 
 from cpshap.explainer.printing import decimals_for
@@ -24,6 +27,19 @@ HEIGHT_OF_THE_BAND = 0.4
 HEIGHT_OF_THE_LABELS = 1.9
 
 
+class AnyScriptFigure(Figure):
+    """For letters that Matplotlib's font lacks. A notebook gets them as text, in its own fonts."""
+
+    def _ipython_display_(self) -> None:
+        from IPython.display import display_svg
+
+        drawing = io.StringIO()
+        with plt.rc_context({"svg.fonttype": "none"}), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
+            self.savefig(drawing, format="svg")
+        display_svg(drawing.getvalue(), raw=True)
+
+
 def plot_item(result: Result, item: int, max_features: int) -> Figure:
     values = result.values[item]
     is_certain = result[item].certain_signs()[0]
@@ -31,7 +47,12 @@ def plot_item(result: Result, item: int, max_features: int) -> Figure:
     heights = [LEAST_HEIGHT_OF_THE_BARS + HEIGHT_A_BAR * len(shown), HEIGHT_OF_THE_BAND]
     charts_height = HEIGHT_OF_THE_LABELS + sum(heights)
     picture_height = result.view.picture_height(item)
-    figure = plt.figure(figsize=(WIDTH, picture_height + charts_height), layout="constrained")
+    names = [*map(str, result.players(item)), *result.view.labels(item, len(values))]
+    figure = plt.figure(
+        figsize=(WIDTH, picture_height + charts_height),
+        layout="constrained",
+        FigureClass=Figure if _has_every_letter("".join(names)) else AnyScriptFigure,
+    )
     if picture_height:
         # Two parts, so that the picture has the full width, whatever the bars' labels take.
         parts = figure.add_gridspec(2, height_ratios=[picture_height, charts_height])
@@ -44,6 +65,13 @@ def plot_item(result: Result, item: int, max_features: int) -> Figure:
     _draw_bars(bars, result, item, shown, is_certain[shown])
     _draw_band(band, result, item)
     return figure
+
+
+def _has_every_letter(text: str) -> bool:
+    """Whether both fonts of the figure have them. A text's picture uses the typewriter's."""
+    fonts = [get_font(findfont(FontProperties(family=name))) for name in (None, ["monospace"])]
+    letters = {ord(letter) for letter in text if not letter.isspace()}
+    return all(letters <= font.get_charmap().keys() for font in fonts)
 
 
 def _draw_bars(

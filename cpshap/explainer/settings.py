@@ -72,6 +72,14 @@ class Settings:
         """The user's own functions, by the name of their setting."""
         return {name: getattr(self, name) for name in FUNCTIONS if callable(getattr(self, name))}
 
+    def name_of(self, function: object) -> str:
+        """The setting that holds this function. A file holds its name in its place."""
+        for name, own in self.functions.items():
+            if own is function:
+                return name
+        kind = type(function).__name__
+        raise TypeError(f"Cannot save {function!r}: convert {kind} cells to text first.")
+
     def chosen_method(self, is_compiled: bool) -> str:
         """What `"auto"` stands for. A surrogate saves calls, and compiled trees make none."""
         if self.method != "auto":

@@ -11,13 +11,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from cpshap.calls.ledger import OutOfCallsError, current_ledger
 from cpshap.coalitions import batches
 from cpshap.forms import COLUMNAR, Form, kind_of
+from cpshap.game.answers import as_matrix
+from cpshap.game.keys import require_content
 from cpshap.game.masking import CELLS_A_BATCH, TableGame
 from cpshap.game.models import Predictor
-from cpshap.game.outputs import as_matrix, counted
+from cpshap.game.outputs import counted
 from cpshap.game.rows import RowsGame
-from cpshap.ledger import OutOfCallsError, current_ledger
+from cpshap.game.steadiness import refuse_unsteady, unlike_parts
 
 READS_THE_INDEX = (
     "The model reads the index of its rows, and a masked copy of a row has none. Move what it "
@@ -29,6 +32,7 @@ def checked_game(games: Sequence[TableGame], table: Any) -> RowsGame:
     """The game on the user's `table`, on a path that gives each row the model's own output."""
     predict = games[0].predict
     rows = predict.schema.conform(table)
+    refuse_uncacheable(predict.model, rows, predict.schema.background)
     scores = _own_scores(predict, table, rows)
     game = RowsGame(games, rows)
     by_class = np.array([each.predict.output.pick(scores) for each in games])
@@ -40,34 +44,29 @@ def checked_game(games: Sequence[TableGame], table: Any) -> RowsGame:
     return game
 
 
-def refuse_unsteady(predict: Predictor, rows: pd.DataFrame) -> None:
+def refuse_uncacheable(model: object, *tables: pd.DataFrame) -> None:
+    if current_ledger(model).cache is not None:
+        for rows in tables:
+            require_content(rows)
+
+
+def check_steadiness(predict: Predictor, rows: pd.DataFrame) -> None:
     """The game needs a row's output to depend on that row's cells alone."""
     outputs = predict(rows)
-    if not predict.same(predict(rows), outputs):
-        raise ValueError(
-            "The model gives different outputs for the same rows. Turn off its randomness, "
-            "such as dropout, first."
-        )
+    tolerance = predict.tolerance(outputs)
+    refuse_unsteady(
+        lambda positions: predict(rows.iloc[positions]),
+        outputs,
+        parts=unlike_parts(outputs),
+        by_chance=tolerance,
+        by_batch=tolerance,
+    )
     try:
         without_index = predict(rows.reset_index(drop=True))
     except (AttributeError, LookupError, TypeError, ValueError) as error:
         raise ValueError(READS_THE_INDEX) from error
     if not predict.same(without_index, outputs):
         raise ValueError(READS_THE_INDEX)
-    parts = unlike_parts(outputs)
-    in_parts = np.hstack([predict(rows.iloc[part]) for part in parts])
-    if not predict.same(in_parts, outputs[np.hstack(parts)]):
-        raise ValueError(
-            "The model's output for a row depends on the other rows in its batch, so masked "
-            "copies would change each other. Fit any scaling or ranking beforehand, and put a "
-            "network in evaluation mode."
-        )
-
-
-def unlike_parts(outputs: np.ndarray) -> list[np.ndarray]:
-    """Positions in up to three batches, split by output so that each is unlike the whole."""
-    order = np.argsort(outputs)[::-1]
-    return [part for part in np.split(order, [1, len(order) // 3 + 1]) if len(part)]
 
 
 def _own_scores(predict: Predictor, table: Any, rows: pd.DataFrame) -> np.ndarray:

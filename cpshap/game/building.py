@@ -7,7 +7,7 @@ import pandas as pd
 from pandas.api.types import is_numeric_dtype
 
 from cpshap.coalitions import Game
-from cpshap.game.agreement import checked_game, refuse_unsteady
+from cpshap.game.agreement import check_steadiness, checked_game, refuse_uncacheable
 from cpshap.game.background import mean_row, representative
 from cpshap.game.ensembles import read_ensemble
 from cpshap.game.masking import TableGame, TreeGame
@@ -56,9 +56,10 @@ class Table:
             raise ValueError("Give `baseline` (one row) or `background` (many), not both.")
         schema = Schema.read(table, model_columns(model)).with_players(players)
         rows = schema.background
+        refuse_uncacheable(model, rows)
         sample = witnesses(rows)
         games = general_games(model, schema.over(rows[:1]), sample, target_class, log_odds)
-        refuse_unsteady(games[0].predict, sample)
+        check_steadiness(games[0].predict, sample)
 
         def over(stand_ins: pd.DataFrame) -> list[TableGame]:
             general = [game.over(stand_ins) for game in games]

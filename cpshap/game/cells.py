@@ -1,4 +1,4 @@
-"""A table's cells as numbers, as things that can be compared, and as hashes."""
+"""A table's cells as numbers, as things that can be compared, and as the hashes that files hold."""
 
 import numpy as np
 import pandas as pd
@@ -62,46 +62,6 @@ def _plain(cell: object) -> object:
         # NumPy and torch would print a long vector with its middle left out.
         return str(cell.tolist() if hasattr(cell, "tolist") else cell)
     return cell
-
-
-def cell_hashes(rows: pd.DataFrame) -> np.ndarray:
-    """A hash of each cell with its column. A row's sum of them differs if any cell does."""
-    dtype = rows.dtypes.iloc[0]
-    if rows.dtypes.nunique() == 1 and _is_plain_number(dtype):
-        hashes = pd.util.hash_array(rows.to_numpy().ravel()).reshape(rows.shape)
-    else:
-        hashes = np.column_stack([_column_hashes(column) for _, column in rows.items()])
-    # Hashing again with the column's position keeps two columns from cancelling out.
-    positions = np.arange(rows.shape[1], dtype=np.uint64)
-    return pd.util.hash_array((hashes + positions).ravel()).reshape(rows.shape)
-
-
-def row_keys(rows: pd.DataFrame) -> np.ndarray:
-    """A number for each row, which only equal rows share. It is valid in this process alone."""
-    return cell_hashes(rows).sum(axis=1)
-
-
-def _is_plain_number(dtype: np.dtype | ExtensionDtype) -> bool:
-    return isinstance(dtype, np.dtype) and dtype.kind in "biuf" and dtype.itemsize <= 8
-
-
-def _column_hashes(column: pd.Series) -> np.ndarray:
-    if _is_plain_number(column.dtype):
-        return pd.util.hash_array(column.to_numpy())
-    return pd.util.hash_array(np.array([_spelled(cell) for cell in column], object))
-
-
-def _spelled(cell: object) -> str:
-    """Text that differs for 1, 1.0 and "1". An object of the user's own equals only itself."""
-    if isinstance(cell, dict):
-        content = _spelled(list(cell.items()))
-    elif isinstance(cell, np.ndarray) and cell.dtype != object:
-        content = f"{cell.dtype} {cell.shape} {cell.tobytes().hex()}"
-    elif isinstance(cell, list | tuple | np.ndarray):
-        content = str([_spelled(element) for element in cell])
-    else:
-        content = repr(cell) if types.is_scalar(cell) else str(id(cell))
-    return f"{type(cell).__name__} {content}"
 
 
 def row_hashes(rows: pd.DataFrame) -> np.ndarray:

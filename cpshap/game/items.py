@@ -5,24 +5,20 @@ from collections.abc import Iterator
 from itertools import product
 
 import numpy as np
-import pandas as pd
 
 from cpshap.batch import checked_worths
-from cpshap.coalitions import MOST_PLAYERS, Game, Items, batches, everyone_and_no_one, take
-from cpshap.game.segments import SegmentGame
-from cpshap.ledger import Ledger
+from cpshap.calls.asking import Question, answer
+from cpshap.calls.ledger import Ledger
+from cpshap.coalitions import MOST_PLAYERS, Game, Items, batches, take
+from cpshap.game import steadiness
+from cpshap.game.segments import SegmentGame, spread
 
-# A coalition's key in the memo is its item's key plus one of these for each player that it keeps.
+# A coalition's key is its item's key plus one of these for each player that it keeps.
 PLAYER_KEYS = np.random.default_rng(0).integers(2**64, size=MOST_PLAYERS, dtype=np.uint64)
-ITEMS_TO_ASK_AGAIN = 4
-# How far a worth may move when it is asked again. A network in half precision rounds coarsely.
-SHARE_OF_SPAN = 1e-2
-SHARE_OF_SIZE = 1e-3
-
-
-def position_keys(n_items: int) -> np.ndarray:
-    """For items that we cannot look into, and must therefore take to be all different."""
-    return pd.util.hash_array(np.arange(1, n_items + 1))
+TRIAL_ITEMS = 4
+# A network in half precision rounds coarsely, and differently in batches of other shapes.
+SHARE_OF_SPAN_BY_BATCH = 1e-2
+LARGEST_OVER_SEEN = 100  # Rounding is taken to move no output more than this many times as far.
 
 
 class ItemsGame(Game):
@@ -47,48 +43,43 @@ class ItemsGame(Game):
                 f"The item at position {self.sizes.argmax()} has {self.sizes.max():,} players, and "
                 f"the limit is {MOST_PLAYERS}."
             )
+        self._keys_with_output = keys
+        self._batch_sizes = np.full(len(items), ledger.batch_size) // self.n_stand_ins
+        if isinstance(game, SegmentGame):
+            self._keys_with_output = keys + np.array([item.output.key for item in items])
+            # One batch of ours is then one of the model's, so a failure loses no more than that.
+            self._batch_sizes = np.array([game.batch_size(item) for item in items])
+        by_size = {size: np.flatnonzero(self.sizes == size) for size in set(self.sizes.tolist())}
         self._can_matter = np.zeros((len(items), self.sizes.max()), bool)
-        ends = np.empty((len(items), 2))
-        for size in np.unique(self.sizes).tolist():
-            which = np.flatnonzero(self.sizes == size)
+        for size, which in by_size.items():
             self._can_matter[which, :size] = game.of_size(size).players(take(items, which))
-            ends[which] = self(which, everyone_and_no_one(size))
-        self._output = ends[:, 0]
-        self._base = ends[:, 1]
-        self._refuse_unsteady(SHARE_OF_SPAN * np.ptp(ends) + SHARE_OF_SIZE * abs(ends).max())
+        self._tolerance = 0.0
+        self._check_steadiness()
+        self._output = np.empty(len(items))
+        self._base = np.empty(len(items))
+        for worths, is_kept in [(self._output, True), (self._base, False)]:
+            for size, which in by_size.items():
+                worths[which] = self(which, np.full((1, size), is_kept))[:, 0]
 
     def __call__(self, which: np.ndarray, coalitions: np.ndarray) -> np.ndarray:
-        keys = self._memo_keys(which, coalitions)
-        different, firsts, places = np.unique(keys.ravel(), return_index=True, return_inverse=True)
-        worths = self.ledger.memo.recall(different)
-        must_ask = np.zeros(keys.shape, bool)
-        must_ask.flat[firsts[np.isnan(worths)]] = True
-        self.ledger.require(must_ask.sum() * self.n_stand_ins)
-        self.ledger.copies_wanted += must_ask.size
-        self.ledger.copies_sent += must_ask.sum()
-
-        kept = np.broadcast_to(coalitions, (*keys.shape, coalitions.shape[-1]))
-        places = places.reshape(keys.shape)
-        for due in self._in_rectangles(must_ask):
-            found = self._ask(which[due[0].ravel()], kept[due])
-            worths[places[due]] = found
-            self.ledger.memo.add(keys[due].ravel(), found.ravel())
-        return worths[places]
+        worths = answer(self._question(which, coalitions), self.ledger)
+        return worths.reshape(len(which), coalitions.shape[-2])
 
     def by_stand_in(self, which: np.ndarray, coalitions: np.ndarray) -> np.ndarray:
+        if self.n_stand_ins == 1:
+            return super().by_stand_in(which, coalitions)
         worths = np.empty((len(which), *coalitions.shape[:2]))
         self.ledger.require(worths.size)
         game = self.game.of_size(coalitions.shape[-1])
-        for some, part in self._batches(len(which), coalitions.shape[1]):
-            self.ledger.charge(worths[some, :, part].size)
-            items = take(self.items, which[some])
-            found = game.by_stand_in(items, coalitions[:, part])
+        for some, part in self._batches(which, coalitions.shape[1]):
+            with self.ledger.sending(worths[some, :, part].size):
+                found = game.by_stand_in(take(self.items, which[some]), coalitions[:, part])
             worths[some, :, part] = checked_worths(found, worths[some, :, part].shape)
         return worths
 
     @property
     def checksum(self) -> int:
-        """Of the items. Those that we cannot look into differ only in their outputs."""
+        """Of the items. The keys of a user's own items may differ between processes."""
         is_ours = isinstance(self.game, SegmentGame)
         return zlib.crc32((self.keys if is_ours else self._output).tobytes())
 
@@ -104,43 +95,78 @@ class ItemsGame(Game):
     def players(self, which: np.ndarray) -> np.ndarray:
         return self._can_matter[which, : self.n_features]
 
-    def _memo_keys(self, which: np.ndarray, coalitions: np.ndarray) -> np.ndarray:
-        """Shaped (items, coalitions). A player that cannot matter does not change the key."""
-        d = coalitions.shape[-1]
+    def _question(self, which: np.ndarray, coalitions: np.ndarray) -> Question:
+        """Its copies are the first item under each coalition, then the second, and so on."""
+        n_coalitions, d = coalitions.shape[-2:]
+        kept = np.broadcast_to(coalitions, (len(which), n_coalitions, d))
+        # A player that cannot matter does not change the key.
         player_keys = PLAYER_KEYS[:d] * self._can_matter[which, :d]
-        return self.keys[which, None] + (coalitions @ player_keys[..., None])[..., 0]
+        keys = self._keys_with_output[which, None] + (coalitions @ player_keys[..., None])[..., 0]
 
-    def _in_rectangles(self, must_ask: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Indices of the flagged entries, in batches of items that need equally many coalitions."""
-        counts = must_ask.sum(axis=1)
-        for count in np.unique(counts[counts > 0]).tolist():
-            alike = np.flatnonzero(counts == count)
-            columns = np.nonzero(must_ask[alike])[1].reshape(len(alike), count)
-            for some, part in self._batches(len(alike), count):
-                yield alike[some, None], columns[some, part]
+        def in_rectangles(positions: np.ndarray) -> Iterator[np.ndarray]:
+            """A game takes as many coalitions for each item, so a batch has a line for each."""
+            positions = np.sort(positions)
+            item = positions // n_coalitions
+            counts = np.bincount(item)[item]
+            for count in np.unique(counts).tolist():
+                lines = positions[counts == count].reshape(-1, count)
+                for some, part in self._batches(which[lines[:, 0] // n_coalitions], count):
+                    yield lines[some, part]
 
-    def _batches(self, n_items: int, n_coalitions: int) -> Iterator[tuple[slice, slice]]:
-        """Slices of the items and of their coalitions, within the ledger's batch size."""
-        assert self.ledger.batch_size is not None
-        most = self.ledger.batch_size // self.n_stand_ins
-        return product(batches(n_items, most // n_coalitions), batches(n_coalitions, most))
+        def send(batch: np.ndarray) -> np.ndarray:
+            item, coalition = np.divmod(batch, n_coalitions)
+            return self._send(which[item[:, 0]], kept[item, coalition])
 
-    def _ask(self, which: np.ndarray, coalitions: np.ndarray) -> np.ndarray:
+        return Question(
+            keys=keys.ravel(),
+            is_whole=kept.all(axis=2).ravel(),
+            in_batches=in_rectangles,
+            send=send,
+            tolerance=lambda outputs: max(self._rounding(outputs), self._tolerance),
+            calls_a_copy=self.n_stand_ins,
+        )
+
+    def _batches(self, which: np.ndarray, n_coalitions: int) -> Iterator[tuple[slice, slice]]:
+        """Slices of the items and of their coalitions, within the items' batch size."""
+        most = int(self._batch_sizes[which].min(initial=self._batch_sizes.max()))
+        return product(batches(len(which), most // n_coalitions), batches(n_coalitions, most))
+
+    def _send(self, which: np.ndarray, coalitions: np.ndarray) -> np.ndarray:
         """`coalitions` is shaped (items, coalitions, features)."""
         n_items, n_coalitions, d = coalitions.shape
-        self.ledger.charge(n_items * n_coalitions * self.n_stand_ins)
+        items = take(self.items, which)
+        if isinstance(self.game, SegmentGame):  # It charges the ledger itself.
+            return self.game(items, coalitions)
         are_shared = (coalitions == coalitions[0]).all()
-        game = self.game.of_size(d)
-        worths = game(take(self.items, which), coalitions[0] if are_shared else coalitions)
+        with self.ledger.sending(n_items * n_coalitions * self.n_stand_ins):
+            worths = self.game.of_size(d)(items, coalitions[0] if are_shared else coalitions)
         return checked_worths(worths, (n_items, n_coalitions))
 
-    def _refuse_unsteady(self, allowed_change: float) -> None:
-        """Ask again about a few items, each by itself."""
-        for item in self.everyone[:ITEMS_TO_ASK_AGAIN]:
-            again = self._ask(np.array([item]), np.ones((1, 1, self.sizes[item]), bool))[0, 0]
-            if abs(again - self._output[item]) > allowed_change:
-                raise ValueError(
-                    f"The output for the item at position {item} was {self._output[item]:.7g}, "
-                    f"and {again:.7g} when asked again by itself. It must not depend on chance or "
-                    "on the rest of the batch: put a network in evaluation mode."
-                )
+    def _rounding(self, outputs: np.ndarray) -> float:
+        if isinstance(self.game, SegmentGame):
+            return self.items[0].output.tolerance(outputs)
+        single = float(np.finfo(np.float32).eps)  # A user's game does not say how precise it is.
+        return steadiness.tolerance(outputs, span=0, rounding=single, is_probability=False)
+
+    def _check_steadiness(self) -> None:
+        """Try a few items, whole and masked, first in one batch and then each copy by itself."""
+        candidates = self.everyone
+        if not isinstance(self.game, SegmentGame):  # It takes items of one size at a time.
+            candidates = np.flatnonzero(self.sizes == self.sizes.max())
+        which = candidates[spread(self.sizes[candidates], self.keys[candidates], TRIAL_ITEMS)]
+        is_even = np.arange(self.sizes.max()) % 2 == 0
+        coalitions = np.array([is_even | ~is_even, is_even, ~is_even, is_even & ~is_even])
+        question = self._question(which, coalitions)
+        copies = np.arange(len(question.keys))
+        outputs = question.live(copies)
+        by_chance = self._rounding(outputs)
+        by_batch = by_chance + SHARE_OF_SPAN_BY_BATCH * np.ptp(outputs)
+        moved = steadiness.refuse_unsteady(
+            question.live,
+            outputs,
+            parts=list(copies[:, None]),
+            by_chance=by_chance,
+            by_batch=by_batch,
+        )
+        # The cache is held to this, so a precise model gets a strict check.
+        self._tolerance = float(np.clip(LARGEST_OVER_SEEN * moved, by_chance, by_batch))

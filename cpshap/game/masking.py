@@ -4,7 +4,6 @@ Its worth is the model's mean output over the background's rows, of which the pa
 A feature is a column or, with `players=`, several columns.
 """
 
-import zlib
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
@@ -13,12 +12,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from cpshap.calls.asking import Question, answer
+from cpshap.calls.ledger import current_ledger
+from cpshap.calls.progress import report_calls
 from cpshap.coalitions import Game, batches
-from cpshap.game.cells import as_floats, cell_hashes
+from cpshap.game.cells import as_floats
 from cpshap.game.ensembles import read_ensemble
+from cpshap.game.keys import cell_hashes, columns_key
 from cpshap.game.models import Predictor
-from cpshap.ledger import current_ledger
-from cpshap.progress import report_calls
 
 if TYPE_CHECKING:
     from cpshap.game.trees import Forest
@@ -129,29 +130,30 @@ class TableGame(Game):
         ledger = current_ledger(self.predict.model)
         kept = self.schema.players.to_columns(kept)
         hashes = np.where(kept, cell_hashes(rows)[row], self._stand_in_hashes[stand_in])
-        keys, places = np.unique(hashes.sum(axis=1) + self._output_hash, return_inverse=True)
-        outputs = ledger.memo.recall(keys)
-        unknown = np.flatnonzero(np.isnan(outputs))
-        ledger.require(len(unknown))
-        ledger.copies_wanted += len(places)
-        ledger.copies_sent += len(unknown)
-        a_copy_of = np.empty(len(keys), int)
-        a_copy_of[places] = np.arange(len(places))
-        for part in batches(len(unknown), ledger.batch_size or len(unknown)):
-            due = unknown[part]
-            new = a_copy_of[due]
-            outputs[due] = self.predict(self._masked(rows, row[new], stand_in[new], kept[new]))
-            ledger.memo.add(keys[due], outputs[due])
-        return outputs[places]
+
+        def in_batches(positions: np.ndarray) -> list[np.ndarray]:
+            size = ledger.batch_size or len(positions)
+            return [positions[part] for part in batches(len(positions), size)]
+
+        def send(batch: np.ndarray) -> np.ndarray:
+            return self.predict(self._masked(rows, row[batch], stand_in[batch], kept[batch]))
+
+        question = Question(
+            keys=hashes.sum(axis=1) + self._columns_key + self.predict.output.key,
+            is_whole=np.all(kept, axis=1),
+            in_batches=in_batches,
+            send=send,
+            tolerance=self.tolerance,
+        )
+        return answer(question, ledger)
 
     @cached_property
     def _stand_in_hashes(self) -> np.ndarray:
         return cell_hashes(self.schema.background)
 
     @cached_property
-    def _output_hash(self) -> np.uint64:
-        """Each class has outputs of its own."""
-        return np.uint64(zlib.crc32(str(self.predict.output).encode()))
+    def _columns_key(self) -> np.uint64:
+        return np.uint64(columns_key(self.schema.background))
 
     @cached_property
     def _over_one_row(self) -> "TableGame":

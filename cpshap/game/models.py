@@ -1,10 +1,10 @@
 """Calling a user's model: with its own columns, in its own order, and with errors that help."""
 
 import re
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -12,19 +12,15 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.exceptions import NotFittedError
 
+from cpshap.calls.ledger import OutOfCallsError, current_ledger
 from cpshap.coalitions import batches
 from cpshap.forms import COLUMNAR
+from cpshap.game.answers import Scores
 from cpshap.game.cells import as_floats, comparable, is_number
-from cpshap.game.outputs import MARGINS, Output, Scores, as_matrix, inner_model, library, scores_of
+from cpshap.game.outputs import MARGINS, Output, inner_model, library, scores_of
 from cpshap.game.schema import Schema, require_columns
-from cpshap.ledger import OutOfCallsError, current_ledger
 
 NAME_ATTRIBUTES = ("feature_names_in_", "feature_names_", "feature_names", "feature_name")
-# How far rounding may move an output: see `Predictor.tolerance`.
-SHARE_OF_SPAN = 1e-5
-SHARE_OF_SIZE = 1e-6
-LARGEST_SHARE_OF_SPAN = 1e-2
-DOUBLE_ROUNDING = 1e-14
 
 
 def model_columns(model: object) -> pd.Index | None:
@@ -137,11 +133,10 @@ class Caller:
         If the model is not fitted, or fails because of one cell, a `ValueError` says so. The
         model's other errors are raised unchanged.
         """
-        current_ledger(self.model).charge(len(rows))
         try:
-            with np.errstate(divide="ignore"):
+            with current_ledger(self.model).sending(len(rows)), np.errstate(divide="ignore"):
                 return method(self.prepared(rows))
-        except (OSError, MemoryError):  # Such as a time-out, which no cell causes.
+        except (OSError, MemoryError, OutOfCallsError):  # Such as a time-out, which no cell causes.
             raise
         except Exception as error:
             if isinstance(error, NotFittedError) or "no trained model" in str(error):
@@ -164,11 +159,11 @@ class Caller:
             return refuses(trial)
 
         def refuses(some: pd.DataFrame) -> bool:
-            current_ledger(self.model).charge(len(some))
-            try:
-                method(self.prepared(some))
-            except Exception:  # Any model may refuse in any way.
-                return True
+            with current_ledger(self.model).sending(len(some)):
+                try:
+                    method(self.prepared(some))
+                except Exception:  # Any model may refuse in any way.
+                    return True
             return False
 
         # The search costs calls. No cell is to blame if the model fails on anything, or no longer.
@@ -196,69 +191,34 @@ class Predictor(Caller):
 
     def __call__(self, rows: pd.DataFrame) -> np.ndarray:
         numbers = self.output.pick(self.scores(rows))
-        if self.output.noun == "log-odds" and np.isinf(numbers).any():
-            raise ValueError(
-                "The model gives a probability of exactly 0 or 1, whose log-odds are infinite, and "
-                "it has no margin to use instead. Explain the probability: `log_odds=False`."
-            )
-        if not np.isfinite(numbers).all():
-            raise ValueError(
-                "The model returned NaN or infinity, for a row or a masked copy of it."
-                + self._likely_cause(rows[~np.isfinite(numbers)])
-            )
-        return numbers
+        return self.output.checked(numbers, lambda: self._likely_cause(rows[~np.isfinite(numbers)]))
 
     def scores(self, rows: pd.DataFrame) -> np.ndarray:
         """The model's scores for every class, shaped (rows, classes)."""
-        parts = self._batches(rows)
-        return np.vstack(
-            [as_matrix(self.ask(self.output.scores, some), len(some)) for some in parts]
-        )
+        return self.output.all_scores(partial(self._in_batches, rows))
+
+    def predicted(self, rows: pd.DataFrame) -> np.ndarray:
+        """The position of each row's predicted class."""
+        return self.output.predicted(self.model, partial(self._in_batches, rows))
 
     def tolerance(self, outputs: np.ndarray) -> float:
-        """How far rounding may move these outputs, in another batch or on another machine."""
-        span = max(self.span, np.ptp(outputs))
-        size = 1.0 if self.output.noun == "probability" else abs(outputs).max()
-        # The model may compute in single precision, whatever it returns, and that error grows with
-        # the outputs' size. The cap keeps the tolerance small beside the outputs' range, even
-        # when a large constant is added to them all.
-        from_the_size = min(SHARE_OF_SIZE * size, LARGEST_SHARE_OF_SPAN * span)
-        last_digits = max(4 * self.output.rounding, DOUBLE_ROUNDING) * size
-        return SHARE_OF_SPAN * span + from_the_size + last_digits
+        return self.output.tolerance(outputs, self.span)
 
     def same(self, found: np.ndarray, expected: np.ndarray) -> bool:
         return bool(abs(found - expected).max() <= self.tolerance(expected))
 
-    def predicted(self, rows: pd.DataFrame) -> np.ndarray:
-        """The position of each row's predicted class."""
-        if len(getattr(self.model, "classes_", ())) and hasattr(self.model, "predict"):
-            answers = [self.ask(self.model.predict, some) for some in self._batches(rows)]
-            labels = [label for answer in answers for label in np.ravel(answer).tolist()]
-            known = {label: position for position, label in enumerate(self.output.classes)}
-            # Labels are also matched as text: CatBoost may predict "True" for the class True.
-            known |= {str(label): position for label, position in known.items()}
-            positions = np.array([known.get(label, known.get(str(label), -1)) for label in labels])
-            if len(positions) == len(rows) and (positions >= 0).all():
-                return positions
-        # There are no labels, or `predict` gives raw scores in their place.
-        scores = self.scores(rows)
-        if scores.shape[1] > 1:
-            return scores.argmax(axis=1)
-        border = 0.5 if self.output.noun == "probability" else 0
-        return (scores[:, 0] > border).astype(int)
-
-    def _batches(self, rows: pd.DataFrame) -> list[pd.DataFrame]:
-        size = current_ledger(self.model).batch_size
-        if size is None or len(rows) <= size:
-            return [rows]
-        return [rows.iloc[part] for part in batches(len(rows), size)]
+    def _in_batches(self, rows: pd.DataFrame, method: Scores) -> Iterator[tuple[ArrayLike, int]]:
+        size = current_ledger(self.model).batch_size or len(rows)
+        for part in batches(len(rows), size):
+            some = rows if len(rows) <= size else rows.iloc[part]
+            yield self.ask(method, some), len(some)
 
     def _likely_cause(self, rows: pd.DataFrame) -> str:
         """A sentence on why the outputs for these rows may not be finite, or an empty string."""
         for name, column in rows.items():
             if is_number(column.dtype) and np.isinf(as_floats(column)).any():
-                return f" Column {name!r} has infinite cells."
+                return f"Column {name!r} has infinite cells."
             if self.takes in COLUMNAR and column.isna().any():
                 gap = "NaN" if name in self.schema.form.nan_columns else "null"
-                return f" Column {name!r} has gaps, which all reach the model as {gap}."
+                return f"Column {name!r} has gaps, which all reach the model as {gap}."
         return ""

@@ -1,38 +1,50 @@
-"""Which of a model's outputs is explained: its method, its scale and its class."""
+"""Which of a model's outputs is explained: its method, its scale and its class.
+
+This is the same for tables, texts and images. A *row* here is any one input of the model.
+"""
 
 from collections.abc import Callable, Hashable, Iterator, Sized
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import xgboost
 from numpy.typing import ArrayLike
-from pandas.api import types
 from scipy.special import expit, logit, logsumexp, softmax
 
-from cpshap.game import xgboost_trees
-from cpshap.game.cells import NUMBER_OBJECTS
-from cpshap.ledger import current_ledger
+from cpshap.calls.ledger import current_ledger
+from cpshap.game import steadiness, xgboost_trees
+from cpshap.game.answers import (
+    WRAP,
+    Scores,
+    as_matrix,
+    by_name,
+    has_labelled_scores,
+    named_scores,
+    rounding_of,
+)
+from cpshap.game.keys import key_of
 
-Scores = Callable[[Any], ArrayLike]  # A model's method, which takes the user's kind of table.
+# Sends some rows to one of the model's methods. For each batch it gives the answer and the size.
+Ask = Callable[[Scores], Iterator[tuple[ArrayLike, int]]]
 # The options that make each library's `predict` return its margins: the raw sums of its trees.
 MARGINS: dict[str, dict[str, bool | str]] = {
     "xgboost": {"output_margin": True},
     "lightgbm": {"raw_score": True},
     "catboost": {"prediction_type": "RawFormulaVal"},
 }
-WRAP = "Pass a function that returns the one number a row that you want explained."
 MOST_CLASSES_LISTED = 30  # In a message.
 ROUNDED_SUM = 0.02  # Probabilities in half precision, or to two decimals, sum to 1 within this.
 # A saved explainer keeps the definition of its output that it was calibrated with:
-# - Version 3 tells raw scores from probabilities.
+# - Version 4 reads scores that have names by those names.
+# - Version 3 reads them by position. It tells raw scores from probabilities.
 # - Version 2 takes whatever `predict_proba` returns for probabilities, and uses a looser tolerance
 #   to decide whether a margin gives those probabilities.
 # - Version 1 is like version 2, but takes log-odds from probabilities that are clipped at
 #   `VERSION_1_CUT`, unless the model is a plain binary XGBoost classifier.
-OUTPUT_VERSION = 3
+OUTPUT_VERSION = 4
 VERSION_1_CUT = 1e-12
 
 
@@ -86,32 +98,10 @@ def counted(model: object, method: Scores) -> Scores:
     """One of the model's methods, with the rows that it is sent charged to the ledger."""
 
     def send(rows: Sized) -> ArrayLike:
-        current_ledger(model).charge(len(rows))
-        return method(rows)
+        with current_ledger(model).sending(len(rows)):
+            return method(rows)
 
     return send
-
-
-def as_matrix(raw: Any, n_rows: int) -> np.ndarray:
-    """What a model returned, checked and shaped (rows, outputs)."""
-    if isinstance(raw, list) and len(raw) and np.ndim(raw[0]) == 2:
-        raise ValueError(f"This model predicts {len(raw)} labels at once. {WRAP}")
-    outputs = np.asarray(raw.detach().cpu().double() if library(raw) == "torch" else raw)
-    if outputs.dtype.kind not in "biuf" and types.infer_dtype(outputs) not in NUMBER_OBJECTS:
-        raise ValueError(f"The model must return numbers, not {outputs.dtype} values.")
-    if outputs.ndim not in (1, 2) or len(outputs) != n_rows:
-        raise ValueError(f"The model returned shape {outputs.shape} for {n_rows} rows.")
-    return outputs.reshape(n_rows, -1).astype(np.float64)
-
-
-def rounding_of(raw: Any) -> float:
-    """The relative error of one rounding, in the precision that a model returned."""
-    if library(raw) == "torch":
-        import torch
-
-        return torch.finfo(raw.dtype).eps if raw.is_floating_point() else 0.0
-    dtype = np.asarray(raw).dtype
-    return float(np.finfo(dtype).eps) if dtype.kind == "f" else 0.0
 
 
 def log_odds_of(logits: np.ndarray, column: int) -> np.ndarray:
@@ -130,7 +120,7 @@ class Output:
 
     scores: Scores
     noun: str  # What the number is, such as "probability" or "log-odds".
-    classes: list[Hashable]  # Or the positions of the outputs, for a model without classes.
+    classes: list[Hashable]  # For a model without any, its outputs' names or positions.
     column: int  # The position of the explained class in `classes`.
     rounding: float  # See `rounding_of`.
     has_labels: bool
@@ -146,21 +136,32 @@ class Output:
         """
         scores, noun = scores_of(model)
         raw = counted(model, scores)(sample)
+        labels = _classes(model)
+        names: list[Hashable] = []
+        if has_labelled_scores(raw):
+            noun = "probability"
+        has_labels = bool(labels) or has_labelled_scores(raw)
+        if version >= 4 and (named := named_scores(raw, len(sample))) is not None:
+            names = labels if set(labels) == set(named.columns) else list(named.columns)
+            raw = named[names]
+            scores = partial(by_name, scores, names)
         found = as_matrix(raw, len(sample))
         rounding = rounding_of(raw)
         _refuse_several_labels(model, sample, found)
-        labels = _classes(model)
-        classes = labels or list(range(found.shape[1]))
-        columns = _explained_columns(target_class, classes, found, has_labels=bool(labels))
+        classes = labels or names or list(range(found.shape[1]))
+        if not has_labels and target_class not in classes:  # A column may also go by its position.
+            by_position: dict[Hashable, Hashable] = dict(enumerate(classes))
+            target_class = by_position.get(target_class, target_class)
+        columns = _explained_columns(target_class, classes, found, has_classes=bool(labels))
         is_one_against_all = False
         if noun == "probability" and version >= 3:
-            scores, noun = _probabilities_or_raw_scores(model, sample, found)
+            scores, noun = _probabilities_or_raw_scores(model, scores, sample, found)
         if log_odds:
             if noun != "probability":
                 raise ValueError(
                     f"`log_odds` needs a classifier's probabilities, but this gives its {noun}."
                 )
-            scores, is_one_against_all = _logits(model, sample, found, rounding, version)
+            scores, is_one_against_all = _logits(model, scores, sample, found, rounding, version)
             noun = "log-odds"
         return [
             cls(
@@ -169,7 +170,7 @@ class Output:
                 classes=classes,
                 column=column,
                 rounding=rounding,
-                has_labels=bool(labels),
+                has_labels=has_labels,
                 is_one_against_all=is_one_against_all,
             )
             for column in columns
@@ -180,7 +181,52 @@ class Output:
             return f"the {self.noun}"
         if self.has_labels:
             return f"the {self.noun} of class {self.classes[self.column]!r}"
-        return f"the {self.noun} in column {self.column}"
+        return f"the {self.noun} in column {self.classes[self.column]!r}"
+
+    @cached_property
+    def key(self) -> np.uint64:
+        """It is added to a copy's key, since each class and scale has outputs of its own."""
+        return np.uint64(key_of(str(self).encode()))
+
+    def all_scores(self, ask: Ask) -> np.ndarray:
+        """The model's scores for every class, shaped (rows, classes)."""
+        return np.vstack([as_matrix(raw, n_rows) for raw, n_rows in ask(self.scores)])
+
+    def checked(self, numbers: np.ndarray, likely_cause: Callable[[], str]) -> np.ndarray:
+        """The picked `numbers`, if they are finite. `likely_cause` may add a sentence if not."""
+        if self.noun == "log-odds" and np.isinf(numbers).any():
+            raise ValueError(
+                "The model gives a probability of exactly 0 or 1, whose log-odds are infinite, and "
+                "it has no margin to use instead. Explain the probability: `log_odds=False`."
+            )
+        if not np.isfinite(numbers).all():
+            problem = "The model returned NaN or infinity, for an input or a masked copy of it."
+            raise ValueError(f"{problem} {likely_cause()}".strip())
+        return numbers
+
+    def tolerance(self, outputs: np.ndarray, span: float = 0) -> float:
+        is_probability = self.noun == "probability"
+        return steadiness.tolerance(
+            outputs, span=span, rounding=self.rounding, is_probability=is_probability
+        )
+
+    def predicted(self, model: Any, ask: Ask) -> np.ndarray:
+        """The position in `classes` of each row's predicted class."""
+        if _classes(model) and hasattr(model, "predict"):
+            answers, sizes = zip(*ask(model.predict), strict=True)
+            labels = [label for answer in answers for label in np.ravel(answer).tolist()]
+            known = {label: position for position, label in enumerate(self.classes)}
+            # Labels are also matched as text: CatBoost may predict "True" for the class True.
+            known |= {str(label): position for label, position in known.items()}
+            positions = np.array([known.get(label, known.get(str(label), -1)) for label in labels])
+            if len(positions) == sum(sizes) and (positions >= 0).all():
+                return positions
+        # There are no labels, or `predict` gives raw scores in their place.
+        scores = self.all_scores(ask)
+        if scores.shape[1] > 1:
+            return scores.argmax(axis=1)
+        border = 0.5 if self.noun == "probability" else 0
+        return (scores[:, 0] > border).astype(int)
 
     def pick(self, scores: np.ndarray) -> np.ndarray:
         """The explained number from `scores`, whose last axis runs over classes."""
@@ -221,11 +267,11 @@ def _refuse_several_labels(model: object, sample: Sized, found: np.ndarray) -> N
 
 
 def _explained_columns(
-    target_class: Hashable, classes: list[Hashable], found: np.ndarray, has_labels: bool
+    target_class: Hashable, classes: list[Hashable], found: np.ndarray, has_classes: bool
 ) -> list[int]:
     if target_class is None:
         width = found.shape[1]
-        if width == 1 or (width == 2 and (has_labels or _sums_to_one(found))):
+        if width == 1 or (width == 2 and (has_classes or _sums_to_one(found))):
             return [len(classes) - 1]
         raise ValueError(
             f"Name the class or output to explain: `target_class` in {_listed(classes)}, or "
@@ -251,9 +297,9 @@ def _booster_margin(model: Any) -> Scores | None:
 
 
 def _probabilities_or_raw_scores(
-    model: Any, sample: Sized, found: np.ndarray
+    model: object, scores: Scores, sample: Sized, found: np.ndarray
 ) -> tuple[Scores, str]:
-    """Like `scores_of`, given what the model's `predict_proba` returned for `sample`.
+    """Like `scores_of`, given that `scores`, such as `predict_proba`, gave `found` for `sample`.
 
     Under a raw or custom objective, `predict_proba` returns raw scores instead of probabilities.
     """
@@ -263,11 +309,16 @@ def _probabilities_or_raw_scores(
             if np.array_equal(raw[:, -1], found[:, -1]):
                 return margin, "raw score"
     is_outside = (abs(found - 0.5) > 0.5 + ROUNDED_SUM).any()
-    return model.predict_proba, "raw score" if is_outside else "probability"
+    return scores, "raw score" if is_outside else "probability"
 
 
 def _logits(
-    model: object, sample: Sized, probabilities: np.ndarray, rounding: float, version: int
+    model: object,
+    scores: Scores,
+    sample: Sized,
+    probabilities: np.ndarray,
+    rounding: float,
+    version: int,
 ) -> tuple[Scores, bool]:
     """The method that gives logits, and whether each logit is one class's against all the others.
 
@@ -276,7 +327,7 @@ def _logits(
     """
     is_plain_xgboost = type(model) is xgboost.XGBClassifier and model.objective == "binary:logistic"
     if version == 1 and not is_plain_xgboost:
-        return partial(_from_probabilities, np.log, model, VERSION_1_CUT), False
+        return partial(_from_probabilities, np.log, scores, VERSION_1_CUT), False
     # A relative tolerance compares on the log scale, where 1e-7 is far from 1e-14.
     agree = partial(np.allclose, rtol=1e-3, atol=4 * rounding)
     if version < 3:
@@ -291,8 +342,8 @@ def _logits(
             if logits.shape[1] > 2 and agree(expit(logits), probabilities):
                 return margin, True
     if probabilities.shape[1] > 1 and _sums_to_one(probabilities):
-        return partial(_from_probabilities, np.log, model, 0), False
-    return partial(_from_probabilities, logit, model, 0), probabilities.shape[1] > 1
+        return partial(_from_probabilities, np.log, scores, 0), False
+    return partial(_from_probabilities, logit, scores, 0), probabilities.shape[1] > 1
 
 
 def _margins(model: object) -> Iterator[Scores]:
@@ -312,8 +363,9 @@ def _twice_the_decision(model: Any, rows: Sized) -> np.ndarray:
 
 
 def _from_probabilities(
-    scale: Callable[[np.ndarray], np.ndarray], model: Any, cut: float, rows: Sized
+    scale: Callable[[np.ndarray], np.ndarray], scores: Scores, cut: float, rows: Sized
 ) -> np.ndarray:
     """The model's probabilities, kept `cut` away from 0 and 1, and then put on another scale."""
-    probabilities = as_matrix(model.predict_proba(rows), len(rows))
-    return scale(probabilities.clip(cut, 1 - cut))
+    probabilities = as_matrix(scores(rows), len(rows))
+    with np.errstate(divide="ignore"):
+        return scale(probabilities.clip(cut, 1 - cut))

@@ -10,7 +10,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cpshap.coalitions import MOST_PLAYERS, Items
-from cpshap.game.segments import Copies, Segmented, SegmentGame, key_of
+from cpshap.forms import as_array
+from cpshap.game.keys import key_of
+from cpshap.game.pixels import (
+    as_pixels,
+    checked_pixels,
+    is_pillow_image,
+    refuse_channels_first,
+    stand_in_for,
+)
+from cpshap.game.segments import Copies, Segmented, SegmentGame
 
 ForEachImage = ArrayLike | Callable[[np.ndarray], ArrayLike]  # One for all, or made from each.
 COLOUR_CHANNELS = (3, 4)
@@ -37,7 +46,8 @@ class Patches(SegmentGame[Picture]):
     """The game of an image model, with patches as players. Give it to `cpshap.explain`.
 
     The items are an array shaped (images, height, width) if grey, or (images, height, width,
-    channels); or a list of images, which may differ in size.
+    channels); or a list of images, which may differ in size. Tensors become arrays, and Pillow's
+    images become RGB unless they are grey.
 
     Args:
         model: A function from a NumPy array of images, with the dtype of yours, to one output for
@@ -48,7 +58,8 @@ class Patches(SegmentGame[Picture]):
             from an image to such an array, such as superpixels. Each label is a player, in
             ascending order. There may be up to 512.
         stand_in: What a masked pixel shows: a number, a colour, an image, or a function from an
-            image to one of those, such as a blur. The default is black.
+            image to one of those, such as a blur. It is on the scale of the pixels, and is rounded
+            if they are integers. The default is 0, which is black.
         megabytes: The most memory for one batch of masked images. A batch has at least one.
     """
 
@@ -83,26 +94,26 @@ class Patches(SegmentGame[Picture]):
             _require_few_enough(self.n_features)
 
     def listed(self, items: Items) -> list[object]:
-        if hasattr(items, "detach"):  # A torch tensor.
-            items = items.detach().cpu().numpy()
+        if is_pillow_image(items):
+            return [items]
         if isinstance(items, list | tuple):
             return list(items)
-        shape = np.shape(items)
+        items = as_array(items)
+        shape = items.shape
         if len(shape) not in (3, 4) or _looks_like_one_photograph(shape):
             raise ValueError(
                 "`Patches` takes several images, shaped (images, height, width) or (images, "
                 f"height, width, channels), and these are shaped {shape}. For one image, pass "
                 "`[image]`. For narrow grey ones, pass `list(images)`."
             )
-        return list(np.asarray(items))
+        return list(items)
 
     def cut(self, item: object) -> Picture:
-        pixels = _checked_pixels(item)
+        pixels = checked_pixels(item)
+        if self.segments is None or callable(self.segments):  # An array shows which are the sides.
+            refuse_channels_first(pixels.shape)
         labels, owners = self._players_of(pixels)
-        stand_in = _for_image(self.stand_in, pixels)
-        if pixels.dtype.kind != "f" and (callable(self.stand_in) or stand_in.ndim > 0):
-            stand_in = np.rint(stand_in)  # Such as a mean. A lone 0.5 is more likely a mistake.
-        stand_in = _stand_in_for(pixels, stand_in)
+        stand_in = stand_in_for(pixels, as_pixels(_for_image(self.stand_in, pixels)))
         differs = (pixels != stand_in).reshape(*owners.shape, -1).any(axis=2)
         form = f"{pixels.shape} {pixels.dtype}".encode()
         return Picture(
@@ -114,12 +125,14 @@ class Patches(SegmentGame[Picture]):
             key=key_of(form, pixels.tobytes(), stand_in.tobytes(), owners.tobytes()),
         )
 
+    def most_copies(self, item: Picture) -> int:
+        return int(self.megabytes * 1e6 / item.pixels.nbytes)
+
     def masked_batches(self, copies: Copies[Picture]) -> Iterator[np.ndarray]:
         """Only images of one shape and dtype can share a batch."""
         runs = groupby(copies, lambda copy: (copy[0].pixels.shape, copy[0].pixels.dtype))
         for (shape, dtype), alike in runs:
-            fitting = int(self.megabytes * 1e6 / (np.prod(shape) * dtype.itemsize))
-            for batch in self._in_batches(list(alike), fitting):
+            for batch in self._in_batches(list(alike)):
                 images = np.empty((sum(len(own) for _, own in batch), *shape), dtype)
                 start = 0
                 for picture, coalitions in batch:
@@ -132,7 +145,7 @@ class Patches(SegmentGame[Picture]):
         sides = pixels.shape[:2]
         if self.segments is None:
             return np.arange(self.n_features), _grid_owners(sides, self.grid)
-        by_pixel = _for_image(self.segments, pixels)
+        by_pixel = as_array(_for_image(self.segments, pixels))
         if by_pixel.shape != sides or by_pixel.dtype.kind not in "biu":
             raise ValueError(
                 f"`segments` must give an integer for each of its {sides} pixels, but gave "
@@ -154,41 +167,8 @@ def _grid_owners(sides: tuple[int, int], grid: tuple[int, int]) -> np.ndarray:
     return line[:, None] * n_across + column
 
 
-def _for_image(option: ForEachImage, pixels: np.ndarray) -> np.ndarray:
-    return np.array(option(pixels.copy()) if callable(option) else option)
-
-
-def _checked_pixels(image: object) -> np.ndarray:
-    pixels = np.asarray(image).copy()  # The user's later edits must not reach the result.
-    if pixels.ndim not in (2, 3) or pixels.dtype.kind not in "biuf":
-        raise ValueError(
-            "it must be numbers shaped (height, width) or (height, width, channels), not "
-            f"{pixels.dtype} values shaped {pixels.shape}."
-        )
-    has_channels_first = pixels.ndim == 3 and pixels.shape[0] in (1, 3) and pixels.shape[2] > 4
-    if has_channels_first:
-        raise ValueError(
-            f"it is shaped {pixels.shape}, with its channels first. Pass `np.moveaxis(images, 1, "
-            "-1)`, and move them back inside the model's function."
-        )
-    return pixels
-
-
-def _stand_in_for(pixels: np.ndarray, stand_in: np.ndarray) -> np.ndarray:
-    """The stand-in with the image's shape and dtype, so that masking changes neither."""
-    fitting_shapes = ((), pixels.shape[2:], pixels.shape)
-    if stand_in.shape not in fitting_shapes or stand_in.dtype.kind not in "biuf":
-        raise ValueError(
-            f"`stand_in` must be a number, a colour, or an image shaped {pixels.shape}, but it is "
-            f"{stand_in.dtype} values shaped {stand_in.shape}."
-        )
-    if pixels.dtype.kind == "f":
-        return np.broadcast_to(stand_in.astype(pixels.dtype), pixels.shape)
-    with np.errstate(invalid="ignore"):
-        cast = stand_in.astype(pixels.dtype)
-    if not np.array_equal(cast, stand_in):
-        raise ValueError(f"`stand_in` has values that its {pixels.dtype} pixels cannot hold.")
-    return np.broadcast_to(cast, pixels.shape)
+def _for_image(option: ForEachImage, pixels: np.ndarray) -> ArrayLike:
+    return option(pixels.copy()) if callable(option) else option
 
 
 def _looks_like_one_photograph(shape: tuple[int, ...]) -> bool:

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from cpshap.coalitions import Game
-from cpshap.game.cells import row_hashes, row_keys
+from cpshap.game.cells import row_hashes
+from cpshap.game.keys import row_keys
 from cpshap.game.masking import TableGame, TreeGame
 
 # It is given one class's game, the rows that play it, and their places among the rows asked about.

@@ -1,15 +1,18 @@
 """What `Words` and `Patches` share: cut an item into segments, mask some, and call the model."""
 
-import hashlib
 from collections.abc import Hashable, Iterator, Sized
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Generic, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from cpshap.calls.ledger import current_ledger
 from cpshap.coalitions import Game, Items
-from cpshap.game.outputs import OUTPUT_VERSION, Output, as_matrix, scores_of
-from cpshap.ledger import current_ledger
+from cpshap.game.answers import Scores
+from cpshap.game.outputs import OUTPUT_VERSION, Output, counted, scores_of
+from cpshap.game.witnesses import WITNESSES
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -24,8 +27,13 @@ class Segmented:
         return len(self.can_matter)
 
 
-def key_of(*contents: bytes) -> int:
-    return int.from_bytes(hashlib.sha256(b"\0".join(contents)).digest()[:8])
+def spread(sizes: np.ndarray, keys: np.ndarray, count: int) -> np.ndarray:
+    """The positions of up to `count` items, from the largest to the smallest.
+
+    The choice does not depend on the items' order.
+    """
+    ranks = np.linspace(0, len(sizes) - 1, min(count, len(sizes))).astype(int)
+    return np.lexsort((keys, -sizes))[ranks]
 
 
 Item = TypeVar("Item", bound=Segmented)
@@ -35,7 +43,7 @@ Copies = list[tuple[Item, np.ndarray]]  # Items, each with coalitions shaped (co
 class SegmentGame(Game, Generic[Item]):
     """A coalition is worth the model's output on the item with all other segments masked.
 
-    A subclass writes `listed`, `cut` and `masked_batches`.
+    A subclass writes `listed`, `cut`, `most_copies` and `masked_batches`.
     """
 
     noun: str  # What an item is called in a message.
@@ -53,19 +61,34 @@ class SegmentGame(Game, Generic[Item]):
         """One item in segments. A `ValueError` says what is wrong with it."""
         raise NotImplementedError
 
+    def most_copies(self, item: Item) -> int:
+        """How many masked copies of this item the model may be sent at once."""
+        raise NotImplementedError
+
+    def likely_cause(self, copies: Copies[Item]) -> str:
+        """A sentence on why a model may fail on these copies, or an empty string."""
+        return ""
+
     def masked_batches(self, copies: Copies[Item]) -> Iterator[Sized]:
         """The masked copies themselves, in order, and in batches for the model."""
         raise NotImplementedError
 
     def __call__(self, items: Items, coalitions: np.ndarray) -> np.ndarray:
+        """The items may differ in size. A shorter one reads only the start of each coalition."""
         segmented = self.segmented(items)
         if segmented[0].output is None:
             segmented = self.with_outputs(segmented, target_class=None, log_odds=False)
         kept = np.broadcast_to(coalitions, (len(segmented), *coalitions.shape[-2:])).astype(bool)
         outputs = [item.output for item in segmented if item.output is not None]
-        copies = list(zip(segmented, kept, strict=True))
-        scores = self._scores(outputs[0], copies).reshape(*kept.shape[:2], -1)
-        return np.array([output.pick(own) for output, own in zip(outputs, scores, strict=True)])
+        copies = [(item, own[:, : len(item)]) for item, own in zip(segmented, kept, strict=True)]
+        scores = outputs[0].all_scores(partial(self._ask, copies)).reshape(*kept.shape[:2], -1)
+        worths = np.array([output.pick(own) for output, own in zip(outputs, scores, strict=True)])
+        return outputs[0].checked(worths, partial(self.likely_cause, copies))
+
+    def batch_size(self, item: Item) -> int:
+        """`most_copies`, or the user's `batch_size` if that is less, but at least one."""
+        most = self.most_copies(item)
+        return max(min(most, current_ledger(self.model).batch_size or most), 1)
 
     def count_features(self, items: Items) -> np.ndarray:
         return np.array([len(item) for item in self.segmented(items)], int)
@@ -90,26 +113,30 @@ class SegmentGame(Game, Generic[Item]):
     def with_outputs(self, items: list[Item], target_class: Hashable, log_odds: bool) -> list[Item]:
         """Choose the output to explain for each item, as for the rows of a table."""
         whole = [(item, np.ones((1, len(item)), bool)) for item in items]
-        sample = next(self.masked_batches(whole[:1]))
+        keys = np.array([item.key for item in items], np.uint64)
+        witnesses = spread(self.count_features(items), keys, WITNESSES)
+        sample = next(self.masked_batches([whole[position] for position in witnesses]))
         choices = Output.choices(self.model, sample, target_class, log_odds, OUTPUT_VERSION)
         chosen = np.zeros(len(items), int)
         if len(choices) > 1:
-            current_ledger(self.model).charge(len(items))
-            scores = self._scores(choices[0], whole)
-            if scores.shape[1] == 1:  # One score for two classes.
-                scores = np.column_stack([choice.pick(scores) for choice in choices])
-            chosen = scores.argmax(axis=1)
+            chosen = choices[0].predicted(self.model, partial(self._ask, whole))
         pairs = zip(items, chosen, strict=True)
         return [replace(item, output=choices[index]) for item, index in pairs]
 
-    def _scores(self, output: Output, copies: Copies[Item]) -> np.ndarray:
-        """The model's scores for every class, shaped (copies, classes)."""
-        batches = self.masked_batches(copies)
-        return np.vstack([as_matrix(output.scores(batch), len(batch)) for batch in batches])
+    def _ask(self, copies: Copies[Item], method: Scores) -> Iterator[tuple[ArrayLike, int]]:
+        for batch in self.masked_batches(copies):
+            try:
+                raw = counted(self.model, method)(batch)
+            except Exception as error:
+                # A time-out and the like have nothing to do with the copies.
+                if not isinstance(error, OSError) and (cause := self.likely_cause(copies)):
+                    error.add_note(cause)
+                raise
+            yield raw, len(batch)
 
-    def _in_batches(self, copies: Copies[Item], limit: int) -> Iterator[Copies[Item]]:
-        """At most `limit` copies at a time, or the user's `batch_size`, but at least one."""
-        size = max(min(limit, current_ledger(self.model).batch_size or limit), 1)
+    def _in_batches(self, copies: Copies[Item]) -> Iterator[Copies[Item]]:
+        """The copies in order, in batches that suit the first item."""
+        size = self.batch_size(copies[0][0])
         batch: Copies[Item] = []
         room = size
         for item, coalitions in copies:

@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 import xgboost
 
+from cpshap.calls.ledger import OutOfCallsError
 from cpshap.coalitions import batches
 from cpshap.game.codebook import Codebook
 from cpshap.game.rows import RowsGame
 from cpshap.game.surrogate import Surrogate, leeway, ranked
-from cpshap.ledger import OutOfCallsError
+from cpshap.game.xgboost_trees import ONE_THREAD, on_one_thread
 
 RANDOM_STREAM = 8  # Other parts draw from other streams of the same seed.
 COPIES_AT_ONCE = 2**16
@@ -125,12 +126,13 @@ def _boost(inputs: np.ndarray, target: np.ndarray, is_probability: bool) -> xgbo
     parameters = {
         **TREES,
         "objective": "reg:logistic" if is_probability else "reg:squarederror",
-        "nthread": 1,  # One thread gives the same trees on any machine.
+        **ONE_THREAD,
     }
     # With this weight the trees' penalties mean the same, however rare a class is.
     spread = np.mean(target * (1 - target) + target.var() / 10) if is_probability else 1
     weight = 1 / spread if spread > 0 else 1  # The only rare outputs may have been held out.
-    data = xgboost.QuantileDMatrix(inputs, target, weight=np.full(len(target), weight), nthread=1)
+    with on_one_thread():
+        data = xgboost.QuantileDMatrix(inputs, target, weight=np.full(len(target), weight))
     rounds = min(round(ROUNDS_A_ROOT_CALL * len(target) ** 0.5), MOST_ROUNDS)
     return xgboost.train(parameters, data, rounds).reset()
 

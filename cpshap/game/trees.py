@@ -7,10 +7,12 @@ from cpshap.batch import ROUNDING
 from cpshap.coalitions import batches
 from cpshap.game import treewalk
 from cpshap.game.cells import as_floats
+from cpshap.game.compiling import in_threads
 from cpshap.game.ensembles import Ensemble, Tree
 from cpshap.game.treevalues import tree_values
 
 SCORES_A_BATCH = 2**17  # Small batches keep the link's temporary arrays in the processor's cache.
+LEAST_PAIRS_A_BATCH = 32
 
 
 class Forest:
@@ -56,8 +58,9 @@ class Forest:
         bits = treewalk.pack(kept)
         outputs = np.empty((len(cells), drawn.shape[1], n_coalitions))
         scores_a_pair = max(n_coalitions, treewalk.WORD)
-        pairs_a_batch = max(SCORES_A_BATCH // scores_a_pair, 2 * treewalk.PAIRS_A_TASK)
-        for part in batches(len(cells), pairs_a_batch // drawn.shape[1]):
+        pairs_a_batch = max(SCORES_A_BATCH // scores_a_pair, LEAST_PAIRS_A_BATCH)
+
+        def fill(part: slice) -> None:
             sums = self._sums(
                 cells[part],
                 stand_ins,
@@ -68,6 +71,8 @@ class Forest:
             for score, tree_sum, constant in zip(scores, sums, self.constants, strict=True):
                 np.add(tree_sum[..., :n_coalitions], constant, out=score)
             outputs[part] = self.ensemble.link(np.moveaxis(scores, 0, -1))
+
+        in_threads(fill, list(batches(len(cells), pairs_a_batch // drawn.shape[1])))
         return outputs
 
     def values(self, cells: np.ndarray, stand_ins: np.ndarray, owners: np.ndarray) -> np.ndarray:
@@ -94,11 +99,10 @@ class Forest:
     def _sums(
         self, cells: np.ndarray, stand_ins: np.ndarray, drawn: np.ndarray, bits: np.ndarray
     ) -> list[np.ndarray]:
-        with treewalk.ONE_AT_A_TIME:
-            return [
-                treewalk.masked_sums(nodes, roots, cells, stand_ins, drawn, bits)
-                for nodes, roots in self.groups
-            ]
+        return [
+            treewalk.masked_sums(nodes, roots, cells, stand_ins, drawn, bits)
+            for nodes, roots in self.groups
+        ]
 
 
 def _flatten(trees: list[Tree], order: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -12,12 +12,12 @@ the idea of WOODELF (Nadel and Wettenstein, 2026). A set of stand-ins is the bit
 
 from typing import NamedTuple
 
-import numba
 import numpy as np
 from numba import uint64
 from scipy.special import beta
 
 from cpshap.coalitions import batches
+from cpshap.game.compiling import compiled
 from cpshap.game.treewalk import WORD, pack
 
 ROWS_AT_ONCE = 1024
@@ -85,7 +85,7 @@ def tree_values(
     return values / len(stand_ins)
 
 
-@numba.njit(cache=True)
+@compiled
 def _deepest(nodes: np.ndarray, roots: np.ndarray) -> int:
     deepest = 0
     waiting = [(root, 0) for root in roots]
@@ -98,7 +98,7 @@ def _deepest(nodes: np.ndarray, roots: np.ndarray) -> int:
     return deepest
 
 
-@numba.njit(cache=True)
+@compiled
 def _add_trees(
     nodes: np.ndarray,
     roots: np.ndarray,
@@ -129,7 +129,7 @@ def _add_trees(
             waiting.append((child >> 1, 1, depth + 1))
 
 
-@numba.njit(cache=True)
+@compiled
 def _turns_off(split: np.record, side: int, cells: np.ndarray) -> np.ndarray:
     """For each cell, whether the split sends it to the other side. Left is 0, and right is 1."""
     threshold = split.threshold
@@ -142,7 +142,7 @@ def _turns_off(split: np.record, side: int, cells: np.ndarray) -> np.ndarray:
     return flags
 
 
-@numba.njit(cache=True)
+@compiled
 def _enter(path: Path, depth: int, player: int) -> int:
     """Take over the slots from the depth above. Return this player's, which may be new."""
     n_slots = path.n_slots[depth - 1]
@@ -159,7 +159,7 @@ def _enter(path: Path, depth: int, player: int) -> int:
     return own
 
 
-@numba.njit(cache=True)
+@compiled
 def _regroup(path: Path, depth: int, slot: int, turns_off: np.ndarray) -> None:
     """Part each group into the rows that are now astray at this slot, and those that are not."""
     above = uint64(depth - 1)  # An unsigned index is quicker, since it cannot count from the end.
@@ -193,7 +193,7 @@ def _regroup(path: Path, depth: int, slot: int, turns_off: np.ndarray) -> None:
     path.n_groups[here] = new
 
 
-@numba.njit(cache=True)
+@compiled
 def _add_leaf(path: Path, depth: int, worth: float, gain: np.ndarray, values: np.ndarray) -> None:
     """Share out the leaf's worth, for each group that has a partner there."""
     n_slots = path.n_slots[depth]
@@ -229,7 +229,7 @@ def _add_leaf(path: Path, depth: int, worth: float, gain: np.ndarray, values: np
                     values[rows[place], players[slot]] += share
 
 
-@numba.njit(cache=True)
+@compiled
 def _count(bits: np.uint64) -> int:
     """How many are set. The compiler makes one instruction of this loop."""
     count = 0

@@ -9,7 +9,6 @@ bits of one word, so a fork costs one AND for all of them.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from threading import Lock
 from typing import TYPE_CHECKING
 
 import numba
@@ -17,6 +16,8 @@ import numpy as np
 from llvmlite import ir
 from numba import uint32, uint64
 from numba.extending import intrinsic
+
+from cpshap.game.compiling import compiled
 
 if TYPE_CHECKING:
     from numba.core.base import BaseContext
@@ -29,8 +30,6 @@ NODE = np.dtype(
     [("threshold", "f8"), ("feature", "u4"), ("children", "u4", 3), ("value", "f4")], align=True
 )
 WORD = 64
-PAIRS_A_TASK = 16
-ONE_AT_A_TIME = Lock()  # Without OpenMP or TBB, numba aborts if two threads enter a parallel loop.
 
 
 def _add_where_in_llvm(
@@ -63,7 +62,7 @@ def _add_where_in_llvm(
 _add_where: Callable[..., None] = intrinsic(_add_where_in_llvm)
 
 
-@numba.njit(cache=True)
+@compiled
 def _walk(
     nodes: np.ndarray, roots: np.ndarray, row: np.ndarray, stand_in: np.ndarray, scratch: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -124,7 +123,7 @@ def _walk(
     return forks, leaves
 
 
-@numba.njit(cache=True, parallel=True)
+@compiled
 def masked_sums(
     nodes: np.ndarray,
     roots: np.ndarray,
@@ -140,22 +139,18 @@ def masked_sums(
     """
     words = bits.shape[2]
     n_drawn = drawn.shape[1]
-    n_pairs = len(rows) * n_drawn
-    n_tasks = -(-n_pairs // PAIRS_A_TASK)  # Rounded up.
-    sums = np.zeros((n_pairs, words, WORD), np.float32)
-    for task in numba.prange(n_tasks):
-        scratch = np.empty((3 * (len(nodes) + 2), 2), np.uint32)
-        # For each branch, the coalitions that reach it. They all reach branch 0.
-        reach = np.empty(len(nodes) + 1, np.uint64)
-        reach[0] = ~np.uint64(0)
-        for pair in range(task * PAIRS_A_TASK, min(n_pairs, (task + 1) * PAIRS_A_TASK)):
-            row = pair // n_drawn
-            place = pair % n_drawn
+    sums = np.zeros((len(rows), n_drawn, words, WORD), np.float32)
+    scratch = np.empty((3 * (len(nodes) + 2), 2), np.uint32)
+    # For each branch, the coalitions that reach it. They all reach branch 0.
+    reach = np.empty(len(nodes) + 1, np.uint64)
+    reach[0] = ~np.uint64(0)
+    for row in range(len(rows)):
+        for place in range(n_drawn):
             stand_in = stand_ins[drawn[row % len(drawn), place]]
             forks, leaves = _walk(nodes, roots, rows[row], stand_in, scratch)
             for word in range(words):
                 holders_by_feature = bits[row % bits.shape[0], place % bits.shape[1], word]
-                total = sums[pair, word]
+                total = sums[row, place, word]
                 for fork in range(len(forks)):
                     arriving = reach[forks[fork, 1]]
                     holders = holders_by_feature[forks[fork, 0]]
@@ -166,7 +161,7 @@ def masked_sums(
     return sums.reshape(len(rows), n_drawn, words * WORD)
 
 
-@numba.njit(cache=True)
+@compiled
 def forked_features(
     nodes: np.ndarray, roots: np.ndarray, rows: np.ndarray, stand_ins: np.ndarray
 ) -> np.ndarray:

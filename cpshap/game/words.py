@@ -2,11 +2,15 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import TypeGuard
 
 import numpy as np
+import pyarrow
 
 from cpshap.coalitions import MOST_PLAYERS, Items
-from cpshap.game.segments import Copies, Segmented, SegmentGame, key_of
+from cpshap.game.keys import key_of
+from cpshap.game.pieces import gaps_around, joined, words_of
+from cpshap.game.segments import Copies, Segmented, SegmentGame
 
 TEXTS_A_BATCH = 256
 
@@ -19,16 +23,18 @@ class Text(Segmented):
 
     def masked(self, kept: np.ndarray, stand_in: str) -> str:
         """With every piece kept, this is the whole text to the letter."""
-        text = self.gaps[0]
-        for piece, gap, is_kept in zip(self.pieces, self.gaps[1:], kept.tolist(), strict=True):
-            if is_kept or stand_in:
-                text += (piece if is_kept else stand_in) + gap
-            elif not text or text[-1].isspace():  # A deleted piece leaves no double space.
-                text += gap.lstrip()
+        # The ends of the text count as white space, so a line break marks each for a while.
+        gaps = ["\n" + self.gaps[0], *self.gaps[1:]]
+        gaps[-1] += "\n"
+        parts = gaps[:1]
+        for piece, gap, is_kept in zip(self.pieces, gaps[1:], kept.tolist(), strict=True):
+            if is_kept or not piece:
+                parts += (piece, gap)
+            elif stand_in:
+                parts += (stand_in, gap)
             else:
-                text += gap
-        ends_in_a_deletion = bool(self.pieces) and not (kept[-1] or stand_in)
-        return text.rstrip() if ends_in_a_deletion else text
+                parts[-1] = joined(parts[-1], gap)
+        return "".join(parts)[1:-1]
 
 
 class Words(SegmentGame[Text]):
@@ -40,11 +46,12 @@ class Words(SegmentGame[Text]):
 
     Args:
         model: A function from a list of strings to one output for each, or to a row of class
-            scores for each; or a scikit-learn `Pipeline` that takes strings. It is sent up to 256
-            strings at once.
+            scores for each; a scikit-learn `Pipeline` that takes strings; or a Hugging Face
+            pipeline made with `top_k=None`. It is sent up to 256 strings at once.
         segments: A function from a text to its players, as pieces of that text in order, such as
-            `str.splitlines`. The default splits at white space. Whatever stands between the pieces
-            is never masked.
+            `str.splitlines`. The default splits at white space, and refuses a text in a script
+            without spaces, such as Japanese. Whatever stands between the pieces is never masked,
+            but a deleted piece takes one space with it.
         stand_in: What replaces a masked piece, such as `"[MASK]"`. By default it is deleted.
     """
 
@@ -54,7 +61,7 @@ class Words(SegmentGame[Text]):
         self,
         model: object,
         *,
-        segments: Callable[[str], Iterable[str]] = str.split,
+        segments: Callable[[str], Iterable[str]] = words_of,
         stand_in: str = "",
     ) -> None:
         super().__init__(model)
@@ -73,7 +80,16 @@ class Words(SegmentGame[Text]):
     def listed(self, items: Items) -> list[object]:
         if hasattr(items, "columns") or isinstance(items, Mapping):
             raise TypeError("`Words` takes a list of texts, or one column of a table.")
-        return [items] if isinstance(items, str) else list(items)
+        if isinstance(items, str):
+            return [items]
+        listed = [item.as_py() if isinstance(item, pyarrow.Scalar) else item for item in items]
+        is_a_table = len(listed) > 1 or getattr(items, "ndim", 1) == 2
+        if is_a_table and all(_is_list_of_strings(item) and len(item) == 1 for item in listed):
+            raise ValueError(
+                "Each item is a list of one string, and so would be one player. Pass the texts "
+                "themselves, such as `np.ravel(texts)`, and `segments=` will cut them into words."
+            )
+        return listed
 
     def cut(self, item: object) -> Text:
         if isinstance(item, str):
@@ -89,34 +105,32 @@ class Words(SegmentGame[Text]):
                 f"it has {len(pieces):,} players, and the limit is {MOST_PLAYERS}. Cut it into "
                 "larger pieces, such as sentences, with `segments=`."
             )
-        gaps = _gaps_around(pieces, whole)
+        gaps = gaps_around(pieces, whole)
         return Text(
             whole=whole,
             pieces=pieces,
             gaps=gaps,
-            can_matter=np.array([piece != self.stand_in for piece in pieces], bool),
+            can_matter=np.array([piece not in ("", self.stand_in) for piece in pieces], bool),
             key=key_of(repr([pieces, gaps, self.stand_in]).encode()),
         )
 
+    def most_copies(self, item: Text) -> int:
+        return TEXTS_A_BATCH
+
+    def likely_cause(self, copies: Copies[Text]) -> str:
+        if self.stand_in or all(own.any(axis=1).all() for _, own in copies):
+            return ""
+        return (
+            "One of these texts had every word deleted. If the model cannot take an empty text, "
+            'let `Words` replace words instead, such as with `stand_in="[MASK]"`.'
+        )
+
     def masked_batches(self, copies: Copies[Text]) -> Iterator[list[str]]:
-        for batch in self._in_batches(copies, TEXTS_A_BATCH):
+        for batch in self._in_batches(copies):
             yield [text.masked(kept, self.stand_in) for text, own in batch for kept in own]
 
 
-def _is_list_of_strings(item: object) -> bool:
+def _is_list_of_strings(item: object) -> TypeGuard[Sequence[str]]:
+    if isinstance(item, str):
+        return False
     return isinstance(item, Sequence | np.ndarray) and all(isinstance(one, str) for one in item)
-
-
-def _gaps_around(pieces: list[str], whole: str) -> list[str]:
-    gaps = []
-    end = 0
-    for piece in pieces:
-        start = whole.find(piece, end) if isinstance(piece, str) else -1
-        if start < 0:
-            raise ValueError(
-                f"`segments` returned {piece!r}, which is not the next piece of that text. It must "
-                "return pieces of the text itself, unchanged and in order."
-            )
-        gaps.append(whole[end:start])
-        end = start + len(piece)
-    return [*gaps, whole[end:]]

@@ -3,10 +3,17 @@
 import json
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 import xgboost
+from threadpoolctl import ThreadpoolController
+
+# For our own boosters. More threads give other trees on each machine, and hang a later fork.
+ONE_THREAD = {"nthread": 1}
+# XGBoost ignores that while it reads a model or sorts cells into bins, so there we limit OpenMP.
+on_one_thread = partial(ThreadpoolController().limit, limits=1, user_api="openmp")
 
 
 @dataclass(frozen=True)
@@ -84,7 +91,12 @@ def with_split_points(
     new_points = change(old_points)
     for (conditions, node), point in zip(splits, new_points.tolist(), strict=True):
         conditions[node] = point
-    return xgboost.Booster(model_file=bytearray(json.dumps(model).encode()))
+    return booster_from(json.dumps(model).encode())
+
+
+def booster_from(saved: bytes) -> xgboost.Booster:
+    with on_one_thread():
+        return xgboost.Booster(ONE_THREAD, model_file=bytearray(saved))
 
 
 def returns_labels(booster: xgboost.Booster) -> bool:

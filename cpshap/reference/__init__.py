@@ -15,9 +15,9 @@ from typing import NamedTuple
 import numpy as np
 
 from cpshap.batch import Batch
+from cpshap.calls.ledger import OutOfCallsError
+from cpshap.calls.progress import progress_bar
 from cpshap.coalitions import Game, Items, batches, take
-from cpshap.ledger import OutOfCallsError
-from cpshap.progress import progress_bar
 from cpshap.reference.exact import exact_values
 from cpshap.reference.orders import OrderSample, calls_an_order, coalitions_a_pass
 from cpshap.reference.refining import IsPrecise, Refinement, Sample

@@ -7,13 +7,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 from oracles import shapley_of
+from transformers import pipeline
 
 import cpshap
-from benchmarks.pretrained import distilbert, photograph, resnet
+from benchmarks.pretrained import DISTILBERT, distilbert, photograph, resnet
 from cpshap.game import Patches, Words
 from cpshap.similarity import cosine
 
 ROOT = Path(__file__).parents[2]
+NO_KERNELS = {"use_kernels": False}
 SENTENCES = ["Not bad at all!", "", "The soup was cold, but the wine made up for it."]
 
 
@@ -55,3 +57,26 @@ def test_the_books_lines_for_distilbert_run_as_copied():
     exec(re.sub(r"(?m)^# ?", "", commented), names := {})
     result = names["result"]
     np.testing.assert_allclose(result.output, distilbert(result.data), atol=1e-5)
+
+
+def test_a_hugging_face_pipeline_works_as_it_is(tmp_path):
+    classify = pipeline(model=DISTILBERT, top_k=None, batch_size=32, model_kwargs=NO_KERNELS)
+    options = {"target_class": "POSITIVE", "cache": tmp_path / "calls.cache"}
+    texts = ["Not bad at all!", "", "The soup was cold and dull."]
+    result = cpshap.explain(Words(classify), texts, **options)
+    expected = cpshap.explain(Words(distilbert), texts)
+    np.testing.assert_allclose(np.hstack(result.values), np.hstack(expected.values), atol=1e-4)
+    assert "the probability of class 'POSITIVE'" in result.subject
+    again = cpshap.explain(Words(classify), texts, batch_size=7, **options)
+    np.testing.assert_array_equal(np.hstack(again.values), np.hstack(result.values))
+    assert again.total_calls < result.total_calls
+
+
+def test_a_pipeline_with_one_label_or_with_dropout_is_refused():
+    classify = pipeline(model=DISTILBERT, model_kwargs=NO_KERNELS)
+    with pytest.raises(ValueError, match="top_k=None"):
+        cpshap.explain(Words(classify), ["A superb, wonderful film."])
+    classify = pipeline(model=DISTILBERT, top_k=None, model_kwargs=NO_KERNELS)
+    classify.model.train()
+    with pytest.raises(ValueError, match="dropout"):
+        cpshap.explain(Words(classify), ["A superb, wonderful film."])

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from tqdm import tqdm
 
-from cpshap.ledger import Ledger
+from cpshap.calls.ledger import Ledger
 
 
 @dataclass

@@ -4,16 +4,17 @@ from collections.abc import Hashable
 
 import numpy as np
 
+from cpshap.calls.ledger import Ledger
 from cpshap.coalitions import Game, Items
-from cpshap.game.items import ItemsGame, position_keys
+from cpshap.game.items import ItemsGame
+from cpshap.game.keys import NoContentError, item_keys, position_keys
 from cpshap.game.segments import SegmentGame
-from cpshap.ledger import Ledger
 from cpshap.reference import Precision
 
 # Such a game has no surrogate, and its model is often slow. So it gets exact values at once only
 # where they cost no more than the reference's first sample.
 PRECISION = Precision(max_exact_features=10)
-# One to find its class, one with all players, one with none, and one to recognise a resumed job.
+# One to see its scores, one to find its class, one with all players, and one with none.
 CALLS_TO_CHECK_AN_ITEM = 4
 
 
@@ -32,14 +33,24 @@ def refuse_unsuitable(game: Game, **options: object) -> None:
             )
 
 
-def items_with_keys(game: Game, items: Items) -> tuple[Items, np.ndarray]:
+def items_with_keys(game: Game, items: Items, for_a_cache: bool) -> tuple[Items, np.ndarray]:
     """The items as the game will get them, and a number for each that only equal items share."""
     if isinstance(game, SegmentGame):
         segmented = game.segmented(items)
         return segmented, np.array([item.key for item in segmented], np.uint64)
     if not len(items):
         raise ValueError("There are no items.")
-    return items, position_keys(len(items))
+    if for_a_cache and game.n_stand_ins > 1:
+        raise ValueError(
+            "`cache` knows a masked copy by its content, and cannot see a game's own background. "
+            "Pass the model itself with `background=`, or leave out `cache`."
+        )
+    try:
+        return items, item_keys(items)
+    except NoContentError:
+        if for_a_cache:
+            raise
+        return items, position_keys(len(items))
 
 
 def game_on_items(

@@ -1,31 +1,31 @@
 """`explain`: Shapley values for a batch of rows in one call, with a promise about that batch."""
 
+from math import inf
 from numbers import Real
 
 from numpy.typing import ArrayLike
 
+from cpshap.calls.cache import FilePath
+from cpshap.calls.ledger import BATCH_SIZE, OutOfCallsError, working
+from cpshap.calls.progress import progress_bar
 from cpshap.coalitions import Game
 from cpshap.conformal import check_confidence
 from cpshap.engine.core import check_threshold
 from cpshap.explainer.groups import members_of
 from cpshap.explainer.one_call import games
 from cpshap.explainer.one_call.job import Job
-from cpshap.explainer.one_call.resuming import attempt_at
-from cpshap.explainer.one_call.work import JobGame, Request
+from cpshap.explainer.one_call.planning import JobGame, Request
 from cpshap.explainer.promise import Promise
 from cpshap.explainer.result import Result, result_of
 from cpshap.explainer.settings import check_seed
 from cpshap.explainer.subject import subject_of_items, subject_of_rows
 from cpshap.explainer.untrained import column_order, game_without_fit
 from cpshap.forms import as_frame
-from cpshap.game.cells import row_keys
 from cpshap.game.items import ItemsGame
 from cpshap.game.players import NamedPlayers
 from cpshap.game.segments import SegmentGame
 from cpshap.game.surrogate_training import FEWEST_CALLS
 from cpshap.game.witnesses import WITNESSES
-from cpshap.ledger import Ledger, OutOfCallsError
-from cpshap.progress import counting_calls, progress_bar
 from cpshap.similarity import Similarity, measure
 
 CHECKS_A_WITNESS = 8
@@ -46,7 +46,8 @@ def explain(
     target_class: object = None,
     log_odds: bool = False,
     max_calls: int | None = None,
-    batch_size: int = 4096,
+    batch_size: int = BATCH_SIZE,
+    cache: FilePath | None = None,
     random_state: int | None = 0,
     progress: bool = True,
 ) -> Result:
@@ -59,10 +60,6 @@ def explain(
     A sum of trees that can be compiled gets exact values. Other compiled trees, and rows that are
     too few to repay an audit, all get a precise sample. The promise is then an estimate from those
     samples, and says so.
-
-    If the model fails or you press Ctrl-C, repeat the call in the same Python process. It goes on
-    from what has been paid for, if the model still gives the same outputs on `X` and on some masked
-    copies. To start afresh instead, change `random_state`.
 
     Args:
         model: As in `ConformalExplainer`. Or a game: `cpshap.game.Words(model)` for texts,
@@ -87,6 +84,9 @@ def explain(
             warned as soon as it is known. The rows that fall short are then marked `unsettled`, and
             their `lower` says what can still be claimed.
         batch_size: The most rows to send to the model at once.
+        cache: The path of a file that keeps the model's outputs as they arrive. If the model fails
+            or the process is killed, repeat the call: it gives the same result, and pays only for
+            the checks and for what is missing. Without it, nothing outlives the call.
         random_state: The seed. No global random state is read or changed.
         progress: Show the stage, the calls so far and, once it is known, their expected total.
     """
@@ -99,12 +99,8 @@ def explain(
             f"`assurance` must lie strictly between 0 and 1, such as 0.9, not {assurance!r}."
         )
     check_seed(random_state)
-    ledger = Ledger(
-        model.model if isinstance(model, SegmentGame) else model,
-        batch_size=_count(batch_size, "batch_size"),
-    )
-    if max_calls is not None:
-        ledger.ceiling = _count(max_calls, "max_calls")
+    batch_size = _count(batch_size, "batch_size")
+    ceiling = inf if max_calls is None else _count(max_calls, "max_calls")
     if isinstance(model, Game):
         games.refuse_unsuitable(
             model,
@@ -114,10 +110,9 @@ def explain(
             target_class=target_class,
             log_odds=log_odds or None,
         )
-        items, keys = games.items_with_keys(model, X)
+        items, keys = games.items_with_keys(model, X, for_a_cache=cache is not None)
     else:
         items = as_frame(X)
-        keys = row_keys(items)
         if max_calls is not None:
             _require_calls_to_begin(max_calls, len(items), background)
     members = members_of(groups, X, len(items))
@@ -144,37 +139,37 @@ def explain(
             log_odds=log_odds,
         )
 
-    with (
-        counting_calls(progress),
-        ledger.opened(),
-        attempt_at(request, items, keys, members, ledger) as so_far,
-    ):
+    with working(
+        model.model if isinstance(model, SegmentGame) else model,
+        progress=progress,
+        cache=cache,
+        random_state=random_state,
+        batch_size=batch_size,
+        ceiling=ceiling,
+    ) as ledger:
         try:
             game = checked_game()
-            work = so_far.work_on(game, ledger)
-            n_done = int(work.is_done.sum())
-            with progress_bar(progress, "", total=len(items), initial=n_done, unit="row") as bar:
-                Job(request, game, ledger, work, bar).run(list(members.values()))
+            with progress_bar(progress, "", total=len(items), unit="row") as bar:
+                job = Job(request, game, ledger, bar)
+                job.run(list(members.values()))
         except OutOfCallsError:
-            earlier = f", with {so_far.calls:,} for earlier attempts," if so_far.calls else ""
             rest = " and training a surrogate"
             if isinstance(model, Game):
                 rest = f", which takes about {games.CALLS_TO_CHECK_AN_ITEM} calls for each item"
             raise ValueError(
-                f"`max_calls={ledger.ceiling:.0f}`{earlier} does not pay for checking the "
-                f"model{rest}. Raise it."
+                f"`max_calls={ceiling}` does not pay for checking the model{rest}. Raise it."
             ) from None
-    unaudited = [rows for rows in members.values() if not work.is_audited[rows].any()]
-    is_a_claimed_sample = ~work.found.exact & ~work.found.unsettled
+    unaudited = [rows for rows in members.values() if not job.is_audited[rows].any()]
+    is_a_claimed_sample = ~job.found.exact & ~job.found.unsettled
     promise = Promise(
         confidence=request.confidence,
         measure=measure(similarity).name,
         min_similarity=request.min_similarity,
         is_by_group=groups is not None,
-        n_audited=int(work.is_audited.sum()),
+        n_audited=int(job.is_audited.sum()),
         n_estimated=sum(is_a_claimed_sample[rows].sum() for rows in unaudited),
         assurance=assurance,
-        ran_out_of_calls=bool(work.is_cut_short.any()),
+        ran_out_of_calls=bool(job.is_cut_short.any()),
     )
     if isinstance(game, ItemsGame):
         subject = subject_of_items(game, X, has_choice=target_class == "predicted")
@@ -183,7 +178,7 @@ def explain(
         subject = subject_of_rows(game, column_order(X, game))
         method = "compiled trees" if game.is_compiled else "surrogate"
     return result_of(
-        work.found, subject, promise, method, total_calls=ledger.calls, audited=work.is_audited
+        job.found, subject, promise, method, total_calls=ledger.calls_made, audited=job.is_audited
     )
 
 

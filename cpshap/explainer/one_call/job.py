@@ -11,12 +11,14 @@ from tqdm import tqdm
 
 from cpshap.approximators.growing import GrowingSample
 from cpshap.audit import AuditSize
+from cpshap.calls.ledger import Ledger, OutOfCallsError
 from cpshap.coalitions import batches
-from cpshap.engine import Engine, Explanations
+from cpshap.engine import Engine, Explanations, Limits
 from cpshap.engine.auditing import audit
 from cpshap.explainer.one_call import games, planning
 from cpshap.explainer.one_call.bill import Bill
-from cpshap.explainer.one_call.work import Findings, JobGame, Plan, Request, Work
+from cpshap.explainer.one_call.planning import JobGame, Plan, Request
+from cpshap.explainer.settings import seed_from
 from cpshap.explainer.with_surrogate import (
     Steps,
     affordable_steps,
@@ -27,13 +29,20 @@ from cpshap.game.codebook import Codebook
 from cpshap.game.items import ItemsGame
 from cpshap.game.surrogate import ImitatedGame
 from cpshap.game.surrogate_training import train_surrogate
-from cpshap.ledger import Ledger, OutOfCallsError
 from cpshap.reference import ITEMS_A_FORMULA, ReferenceValues
 
 RANDOM_STREAM = 11  # Other parts draw from other streams of the same seed.
-# Rows that are finished together. A failure keeps the finished ones.
+# Rows that are finished together, and that share their calls under `max_calls`.
 ROWS_A_PART = 256
 REFERENCE_ROWS_A_PART = 32
+
+
+class Findings(NamedTuple):
+    """What one group's audit found, and the steps that it holds for."""
+
+    limits: Limits
+    steps: Steps
+    expected_calls_a_row: float
 
 
 class Part(NamedTuple):
@@ -50,91 +59,84 @@ def draw_audit(game: JobGame, rows: np.ndarray, count: int, seed: int) -> np.nda
 
 
 class Job:
-    """One run of `explain`. It fills in `work`, and skips whatever that already holds."""
+    """One run of `explain`. It fills in `found`, and three flags for each row."""
 
-    def __init__(
-        self, request: Request, game: JobGame, ledger: Ledger, work: Work, bar: tqdm
-    ) -> None:
+    def __init__(self, request: Request, game: JobGame, ledger: Ledger, bar: tqdm) -> None:
         self.request = request
         self.threshold = request.min_similarity
         self.game = game
         self.ledger = ledger
-        self.work = work
+        self.seed = seed_from(request.random_state)
+        n_rows = len(game.everyone)
+        self.found = Explanations.zeros(n_rows, game.count_features(game.everyone).max())
+        self.is_done = np.zeros(n_rows, bool)
+        self.is_audited = np.zeros(n_rows, bool)
+        self.is_cut_short = np.zeros(n_rows, bool)  # By `max_calls`.
         self.bar = bar
         self.bill = Bill(ledger, bar, self.threshold, max_calls=ledger.ceiling)
 
     def run(self, groups: list[np.ndarray]) -> None:
         """`groups` holds the positions of each group's rows."""
-        work = self.work
-        if work.plan is None:
-            work.plan = self._plan([len(rows) for rows in groups])
-        engine = self._engine(work.plan)
+        plan = self._plan([len(rows) for rows in groups])
+        engine = self._engine(plan)
 
-        sizes = work.plan.audit_sizes
-        for index in range(work.n_groups_past_their_audit, len(groups)):
-            if (size := sizes[index]) is not None:
-                n_audits_left = sum(later is not None for later in sizes[index:])
+        findings: list[Findings | None] = [None] * len(groups)
+        for index, size in enumerate(plan.audit_sizes):
+            if size is not None:
+                n_audits_left = sum(later is not None for later in plan.audit_sizes[index:])
                 calls = self.ledger.calls_left / n_audits_left
-                self._audit(engine, index, groups[index], size, calls)
-            work.n_groups_past_their_audit = index + 1
+                findings[index] = self._audit(engine, groups[index], size, calls)
 
         originals = self._originals(groups)
-        is_due = (originals == self.game.everyone) & ~work.is_audited
+        is_due = (originals == self.game.everyone) & ~self.is_audited
         parts = []
-        for index, rows in enumerate(groups):
-            parts += self._in_parts(rows[is_due[rows]], work.findings.get(index))
+        for rows, own_findings in zip(groups, findings, strict=True):
+            parts += self._in_parts(rows[is_due[rows]], own_findings)
         self._share_out(engine, parts, self.ledger.calls_left, updates_bill=True)
-        audited_parts = self._in_parts(np.flatnonzero(work.is_audited), None)
+        audited_parts = self._in_parts(np.flatnonzero(self.is_audited), None)
         self._use_up_the_rest(engine, audited_parts + parts)
 
         repeats = np.flatnonzero(originals != self.game.everyone)
-        work.found.put(repeats, work.found.take(originals[repeats]))
-        work.found.calls[repeats] = 0
-        work.is_cut_short = work.is_cut_short[originals]
+        self.found.put(repeats, self.found.take(originals[repeats]))
+        self.found.calls[repeats] = 0
+        self.is_cut_short = self.is_cut_short[originals]
         self.bar.update(self.bar.total - self.bar.n)
-        self.bill.close(n_cut_short=work.is_cut_short.sum())
+        self.bill.close(n_cut_short=self.is_cut_short.sum())
 
     def _plan(self, group_sizes: list[int]) -> Plan:
         calls = self.ledger.calls_left
         plan = planning.plan_for(self.request, self.game, group_sizes, calls)
-        if plan != planning.plan_for(self.request, self.game, group_sizes):
-            self.work.shrunk_to_fit = self.ledger.ceiling
         if planning.least_calls(plan, self.game, group_sizes) > calls:
             self.bill.warn(expected=None)
         return plan
 
     def _engine(self, plan: Plan) -> Engine:
-        work = self.work
-        plain = Engine(self.game, similarity=self.request.similarity, seed=work.seed)
+        plain = Engine(self.game, similarity=self.request.similarity, seed=self.seed)
         if isinstance(self.game, ItemsGame):
-            return replace(plain, approximator=GrowingSample(work.seed), precision=games.PRECISION)
+            return replace(plain, approximator=GrowingSample(self.seed), precision=games.PRECISION)
         if self.game.is_compiled:
             return plain
         codebook = Codebook.learn(self.game.rows, self.game.schema.background)
-        if work.surrogate is None:
-            self.bar.set_description(
-                f"Training a surrogate on up to {plan.surrogate_calls:,} calls"
-            )
-            work.surrogate = train_surrogate(self.game, codebook, plan.surrogate_calls, work.seed)
-        return for_training_rows(plain, ImitatedGame(self.game, work.surrogate, codebook))
+        self.bar.set_description(f"Training a surrogate on up to {plan.surrogate_calls:,} calls")
+        surrogate = train_surrogate(self.game, codebook, plan.surrogate_calls, self.seed)
+        return for_training_rows(plain, ImitatedGame(self.game, surrogate, codebook))
 
     def _audit(
-        self, engine: Engine, index: int, rows: np.ndarray, size: AuditSize, calls: float
-    ) -> None:
+        self, engine: Engine, rows: np.ndarray, size: AuditSize, calls: float
+    ) -> Findings | None:
         """Draw the rows only now that the surrogate is fixed, and calibrate the steps on them.
 
         If `calls` run out before the audit has what it needs, the group has no findings.
         """
-        work = self.work
         self.bar.set_description(f"Auditing {size.n_rows} rows")
-        audited = draw_audit(self.game, rows, size.n_rows, work.seed)
+        audited = draw_audit(self.game, rows, size.n_rows, self.seed)
         with self.ledger.allowing(planning.AUDITS_REFERENCE_SHARE_AT_MOST * calls):
             usual = planning.AUDITS_REFERENCE_SHARE * calls
             least = size.n_rows * planning.least_reference_calls(self.game)
             self._share_out(engine, self._in_parts(audited, None), max(usual, least))
-        found = work.found.take(audited)
+        found = self.found.take(audited)
         if not found.recomputed.all():
-            return
+            return None
 
         # The last step is fixed beforehand, such that every audited row could take it.
         calls_for_steps = planning.AUDITS_STEPS_SHARE * calls
@@ -151,11 +153,9 @@ class Job:
                     least_doubt=least_doubt_for(self.threshold),
                 )
         except OutOfCallsError:
-            return
-        work.is_audited[audited] = True
-        work.findings[index] = Findings(
-            limits, steps, limits.mean_calls(self.threshold, found.calls)
-        )
+            return None
+        self.is_audited[audited] = True
+        return Findings(limits, steps, limits.mean_calls(self.threshold, found.calls))
 
     def _originals(self, groups: list[np.ndarray]) -> np.ndarray:
         """For each row, the position of the equal row of its group whose values it will get.
@@ -165,20 +165,19 @@ class Job:
         keys = self.game.keys
         originals = self.game.everyone.copy()
         for rows in groups:
-            audited_first = rows[np.argsort(~self.work.is_audited[rows], kind="stable")]
+            audited_first = rows[np.argsort(~self.is_audited[rows], kind="stable")]
             _, firsts, places = np.unique(
                 keys[audited_first], return_index=True, return_inverse=True
             )
             originals[audited_first] = audited_first[firsts[places]]
-        return np.where(self.work.is_audited, self.game.everyone, originals)
+        return np.where(self.is_audited, self.game.everyone, originals)
 
     def _share_out(
         self, engine: Engine, parts: list[Part], calls: float, updates_bill: bool = False
     ) -> None:
         """Explain each part, within its rows' share of the calls that are still left."""
-        work = self.work
         ceiling = self.ledger.calls + calls
-        parts = [Part(rows[~work.is_done[rows]], findings) for rows, findings in parts]
+        parts = [Part(rows[~self.is_done[rows]], findings) for rows, findings in parts]
         parts = [part for part in parts if len(part.rows)]
         n_left = sum(len(part.rows) for part in parts)
         for index, part in enumerate(parts):
@@ -186,9 +185,9 @@ class Job:
                 self._show_expected_calls(parts[index:])
             with self.ledger.allowing((ceiling - self.ledger.calls) * len(part.rows) / n_left):
                 found, is_cut_short = self._explain(engine, part)
-            work.found.put(part.rows, found)
-            work.is_cut_short[part.rows] = is_cut_short
-            work.is_done[part.rows] = True
+            self.found.put(part.rows, found)
+            self.is_cut_short[part.rows] = is_cut_short
+            self.is_done[part.rows] = True
             n_left -= len(part.rows)
             self.bar.update(len(part.rows))
             if is_cut_short.mean() > 1 / 2:
@@ -197,7 +196,7 @@ class Job:
     def _use_up_the_rest(self, engine: Engine, parts: list[Part]) -> None:
         """Some parts need less than their share. Their calls go to the rows that were cut short."""
         for rows, findings in parts:
-            rows = self._try_again(engine, Part(rows[self.work.is_cut_short[rows]], findings))
+            rows = self._try_again(engine, Part(rows[self.is_cut_short[rows]], findings))
             if len(rows):
                 # A step is taken by all of a part's rows or by none, so fewer may still afford it.
                 while len(rows) > 1:
@@ -211,9 +210,9 @@ class Job:
         if not len(part.rows):
             return part.rows
         found, is_cut_short = self._explain(engine, part)
-        is_better = found.lower > self.work.found.lower[part.rows]
-        self.work.found.put(part.rows[is_better], found.take(is_better))
-        self.work.is_cut_short[part.rows] = is_cut_short
+        is_better = found.lower > self.found.lower[part.rows]
+        self.found.put(part.rows[is_better], found.take(is_better))
+        self.is_cut_short[part.rows] = is_cut_short
         return part.rows[is_cut_short]
 
     def _explain(self, engine: Engine, part: Part) -> tuple[Explanations, np.ndarray]:
@@ -228,7 +227,7 @@ class Job:
 
     def _show_expected_calls(self, parts: list[Part]) -> None:
         """They are known once some rows have told what a reference costs."""
-        found = self.work.found
+        found = self.found
         reference_calls = found.calls[found.recomputed]
         if self.game.is_compiled or not len(reference_calls):
             self.bar.set_description("Explaining")

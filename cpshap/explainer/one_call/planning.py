@@ -1,19 +1,20 @@
 """Sizing the surrogate and the audits to the job, and to the calls that are allowed."""
 
-from math import inf
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from cpshap.approximators.difference import DifferenceSample
-from cpshap.audit import audit_size
+from cpshap.audit import AuditSize, audit_size
 from cpshap.engine.truth import needs_exact_values
 from cpshap.explainer.one_call.games import PRECISION
-from cpshap.explainer.one_call.work import JobGame, Plan, Request
 from cpshap.game.items import ItemsGame
+from cpshap.game.rows import RowsGame
 from cpshap.game.surrogate_training import MOST_TRAINING_CALLS, calls_to_train
 from cpshap.reference import Reference
 from cpshap.reference.orders import calls_an_order
-from cpshap.similarity import measure, to_angle
+from cpshap.similarity import Similarity, measure, to_angle
 
 # `calls_to_train` is for the usual threshold. A stricter one makes every row dearer, and so repays
 # a better surrogate, up to a point.
@@ -26,8 +27,35 @@ AUDITS_REFERENCE_SHARE = 0.4
 AUDITS_REFERENCE_SHARE_AT_MOST = 0.7  # If some audited rows would otherwise have no reference.
 AUDITS_STEPS_SHARE = 0.3
 
+JobGame = RowsGame | ItemsGame  # In both, an item is a position in the user's batch.
 
-def plan_for(request: Request, game: JobGame, group_sizes: list[int], calls: float = inf) -> Plan:
+
+@dataclass(frozen=True)
+class Request:
+    """The options of `explain` that decide how the values are made."""
+
+    min_similarity: float
+    confidence: float
+    assurance: float | None
+    similarity: str | Similarity
+    random_state: int | None
+
+    @property
+    def confidence_a_row(self) -> float:
+        """For a row that gets the reference, which no audit checks.
+
+        If each fails with this small a chance, then by Markov's inequality the share that fail
+        passes `1 - confidence` with a chance of at most `1 - assurance`.
+        """
+        return 1 - (1 - self.confidence) * (1 - (self.assurance or 0))
+
+
+class Plan(NamedTuple):
+    surrogate_calls: int
+    audit_sizes: list[AuditSize | None]  # For each group.
+
+
+def plan_for(request: Request, game: JobGame, group_sizes: list[int], calls: float) -> Plan:
     if game.is_compiled:
         return Plan(surrogate_calls=0, audit_sizes=[None] * len(group_sizes))
     has_surrogate = not isinstance(game, ItemsGame)

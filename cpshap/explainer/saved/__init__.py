@@ -5,5 +5,6 @@
 - `proofs`: the few numbers by which `load` knows the same model and the same results.
 - `parts`: the classes that a file may hold, and their versions.
 - `archive`: from that state to bytes and back.
+- `pickles`: those bytes inside a pickle.
 - `version1`, `version2`: migrations, each to the next version.
 """

@@ -6,8 +6,6 @@ Nothing is pickled, and loading builds only what this file and `parts` name.
 """
 
 import json
-import zipfile
-import zlib
 from collections.abc import Callable, Mapping
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
@@ -21,6 +19,7 @@ import xgboost
 
 from cpshap.explainer.saved import parts, version1, version2
 from cpshap.explainer.saved.state import State
+from cpshap.game.xgboost_trees import booster_from
 
 FORMAT = "cpshap explainer"
 VERSION = 4
@@ -48,9 +47,10 @@ def write(file: IO[bytes], state: State, name_of: Callable[[object], str]) -> No
 
 def read(file: IO[bytes], name: str, given: Mapping[str, object]) -> State:
     """The state in today's form, whichever version wrote it. `given` holds `load`'s arguments."""
-    damage = (ValueError, LookupError, TypeError, EOFError, OSError, zipfile.BadZipFile, zlib.error)
     try:
         arrays = np.lib.npyio.NpzFile(file, allow_pickle=False)
+        if arrays.zip and (damaged := arrays.zip.testzip()):
+            raise ValueError(f"{damaged} fails its checksum.")
         header = json.loads(arrays["header"].tobytes())
         if header["format"] != FORMAT:
             raise ValueError(header["format"])
@@ -60,7 +60,7 @@ def read(file: IO[bytes], name: str, given: Mapping[str, object]) -> State:
         raise ValueError(
             f"{name} holds {error}. Open it with the cpshap that saved it, or fit again."
         ) from None
-    except damage as error:
+    except Exception as error:  # Damage shows as almost any error, from zipfile, NumPy or XGBoost.
         raise ValueError(f"{name} is not a saved explainer, or is damaged or cut short.") from error
     if version > VERSION:
         raise ValueError(
@@ -168,7 +168,7 @@ def _decode(item: Any, arrays: Mapping[str, np.ndarray], functions: Mapping[str,
         case "arrow":
             return pd.arrays.ArrowExtensionArray(pyarrow.ipc.open_stream(data).read_all()["cells"])
         case "booster":
-            return xgboost.Booster(model_file=bytearray(data))
+            return booster_from(data.tobytes())
         case "frame":
             columns = [pd.Series(cells, dtype=dtype) for cells, dtype in data[1]]
             return pd.concat(columns, axis=1).set_axis(pd.Index(data[0]), axis=1)

@@ -67,7 +67,9 @@ class State:
     output_version: int
     is_compiled: bool
     model_proof: ModelProof
-    result_proof: ResultProof | None
+    result_proof: (
+        ResultProof | None
+    )  # It costs model calls, so `save` adds it and a pickle has none.
     surrogate: Surrogate | None = None  # It splits on ranks, and so holds no cell.
 
 
@@ -115,7 +117,7 @@ def to_state(
         output_version=fitted.output_version,
         is_compiled=isinstance(fitted.games[0], TreeGame),
         model_proof=ModelProof.of(fitted),
-        result_proof=ResultProof.of(fitted),
+        result_proof=None,
         surrogate=fitted.surrogate,
     )
 

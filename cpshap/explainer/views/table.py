@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from cpshap.explainer.views.view import View
-from cpshap.game.cells import as_floats, comparable, holds_numbers
+from cpshap.explainer.views.view import View, no_maths
+from cpshap.game.cells import as_floats, comparable, holds_numbers, is_number
 from cpshap.game.players import Players
 
 if TYPE_CHECKING:
@@ -51,7 +51,7 @@ class TableView(View):
             base_values=base_values,
             data=np.column_stack([_as_numbers(column) for column in columns]),
             display_data=None if is_numeric else np.frompyfunc(_for_shap, 1, 1)(cells),
-            feature_names=[_no_maths(str(name)) for name in self._players.names],
+            feature_names=[no_maths(str(name)) for name in self._players.names],
         )
 
     def _cells_by_player(self, rows: pd.DataFrame) -> list[pd.Series]:
@@ -75,6 +75,8 @@ def _summaries(columns: pd.DataFrame) -> pd.Series:
 
 
 def _as_numbers(column: pd.Series) -> np.ndarray:
+    if isinstance(column.dtype, pd.CategoricalDtype) and is_number(column.cat.categories.dtype):
+        return as_floats(column.astype(object))
     if column.dtype.kind == "b" or holds_numbers(column):
         return as_floats(column)
     return np.where(column.isna(), np.nan, pd.factorize(comparable(column), sort=True)[0])
@@ -91,9 +93,4 @@ def _text(cell: object) -> str:
 def _for_shap(cell: object) -> object:
     if type(cell) in (int, float):
         return cell
-    return _no_maths(_text(cell) if pd.api.types.is_list_like(cell) else str(cell))
-
-
-def _no_maths(text: str) -> str:
-    """Matplotlib reads text between two dollar signs as maths, also across a name and its value."""
-    return text.replace("$", r"\$")
+    return no_maths(_text(cell) if pd.api.types.is_list_like(cell) else str(cell))

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Hashable
 from textwrap import wrap
 from typing import TYPE_CHECKING, NamedTuple
+from unicodedata import east_asian_width
 
 import numpy as np
 
-from cpshap.explainer.views.view import LOWERS, RAISES, View, by_item
+from cpshap.explainer.views.view import LOWERS, RAISES, View, by_item, no_maths
 from cpshap.game.words import Text
 
 if TYPE_CHECKING:
@@ -81,14 +82,20 @@ class TextView(View):
         axes.axis("off")
 
     def to_shap(self, values: np.ndarray, base_values: np.ndarray) -> shap.Explanation:
-        """Its `data` are each text's pieces, with what follows them, so that they join up."""
+        """Its `data` are each text's pieces, with what follows them, so that they join up.
+
+        Each text has its own `feature_names`, so that `shap` averages by word and not by position.
+        """
         import shap
 
         tokens = [np.array(_tokens(text), object) for text in self.items]
+        words = by_item([np.array(list(map(no_maths, text.pieces)), object) for text in self.items])
         return shap.Explanation(
             values,
             base_values=base_values,
             data=by_item(tokens),
+            display_data=words,
+            feature_names=words,
         )
 
 
@@ -102,13 +109,19 @@ def _boxes(text: Text) -> list[Box]:
     line = 0
     start = 0
     for player, token in enumerate(_tokens(text)):
-        for part in wrap(token, LETTERS_A_LINE):
-            if start + len(part) > LETTERS_A_LINE:
+        letters_a_line = LETTERS_A_LINE * len(token) // max(_width(token), 1)
+        for part in wrap(token, max(letters_a_line, 1)):
+            if start + _width(part) > LETTERS_A_LINE:
                 line += 1
                 start = 0
             boxes.append(Box(player, part, line, start))
-            start += len(part) + 1
+            start += _width(part) + 1
     return boxes
+
+
+def _width(text: str) -> int:
+    """In Latin letters. A Chinese character, or an emoji, takes the room of two."""
+    return sum(2 if east_asian_width(letter) in "WF" else 1 for letter in text)
 
 
 def _n_lines(boxes: list[Box]) -> int:

@@ -82,3 +82,8 @@ def padded(arrays: np.ndarray) -> np.ndarray:
     for line, array in zip(matrix, arrays, strict=True):
         line[: len(array)] = array
     return matrix
+
+
+def no_maths(text: str) -> str:
+    """Matplotlib reads text between two dollar signs as maths, also across a name and its value."""
+    return text.replace("$", r"\$")

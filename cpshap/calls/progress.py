@@ -4,11 +4,21 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from threading import RLock
 from typing import TypedDict, Unpack
 
 from tqdm import tqdm
 
 QUIET_SECONDS = 2  # Work that is over sooner shows no count of calls.
+
+
+class _Bar(tqdm):
+    """A plain bar starts a thread that outlives it, and fixes how `multiprocessing` starts."""
+
+    monitor_interval = 0
+
+
+_Bar.set_lock(RLock())
 
 
 @dataclass
@@ -36,7 +46,7 @@ def progress_bar(shown: bool, description: str, **options: Unpack[_BarOptions]) 
     # Passing `disable=False` would overrule the environment variable.
     hidden = {} if shown else {"disable": True}
     # Bars share one line, since notebooks garble a second line.
-    bar = tqdm(desc=description, position=0, miniters=0, **options, **hidden)
+    bar = _Bar(desc=description, position=0, miniters=0, **options, **hidden)
     if (tally := _tally.get()) is not None:
         tally.bars.append(bar)
     return bar

@@ -35,7 +35,7 @@ class Memo:
     def add(self, keys: np.ndarray, outputs: np.ndarray) -> None:
         if not len(keys):
             return
-        runs = list(self._runs)  # A copy, so that Ctrl-C cannot leave half a change.
+        runs = self._runs
         while runs and len(runs[-1].keys) <= min(2 * len(keys), LONGEST_RUN - len(keys)):
             last = runs.pop()
             keys = np.concatenate([last.keys, keys])
@@ -44,4 +44,3 @@ class Memo:
         runs.append(Run(keys[order], outputs[order]))
         while sum(len(run.keys) for run in runs[1:]) > CAPACITY:
             runs.pop(0)
-        self._runs = runs

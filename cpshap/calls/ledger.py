@@ -11,8 +11,15 @@ from dataclasses import dataclass, field
 from math import inf
 from typing import Self
 
-from cpshap.memo import Memo
-from cpshap.progress import report_calls
+from cpshap.calls.cache import Cache, FilePath, check_cache
+from cpshap.calls.memo import Memo
+from cpshap.calls.progress import counting_calls, report_calls
+
+BATCH_SIZE = 4096
+NOTHING_KEPT = (
+    'cpshap has kept none of the outputs so far. With `cache="calls.cache"` it keeps them in that '
+    "file, and a repeated call pays only for the rest."
+)
 
 
 class OutOfCallsError(Exception):
@@ -24,11 +31,18 @@ class Ledger:
     model: object
     batch_size: int | None = None  # The most rows in one call.
     ceiling: float = inf  # `calls` never passes it.
-    calls: int = 0  # The rows sent so far, also in calls that failed.
+    cache: Cache | None = None
+    advice: str = ""  # A note for the model's errors.
+    calls: int = 0  # The rows asked about so far, also in calls that failed.
+    spared: int = 0  # Those of them that the cache answered.
     refusals: int = 0  # How often the ceiling has refused calls.
     copies_wanted: int = 0  # Masked copies, of which `copies_sent` were not repeats.
     copies_sent: int = 0
     memo: Memo = field(default_factory=Memo)
+
+    @property
+    def calls_made(self) -> int:
+        return self.calls - self.spared
 
     @property
     def calls_left(self) -> float:
@@ -43,10 +57,23 @@ class Ledger:
             self.refusals += 1
             raise OutOfCallsError
 
-    def charge(self, n_rows: int) -> None:
+    def spare(self, n_rows: int) -> None:
+        """They count towards the ceiling all the same, so that a repeated job has the same plan."""
+        self.calls += n_rows
+        self.spared += n_rows
+
+    @contextmanager
+    def sending(self, n_rows: int) -> Iterator[None]:
+        """Every call of the model is made inside this."""
         self.require(n_rows)
         self.calls += n_rows
         report_calls(n_rows)
+        try:
+            yield
+        except BaseException as error:
+            if self.advice and self.advice not in getattr(error, "__notes__", ()):
+                error.add_note(self.advice)
+            raise
 
     @contextmanager
     def opened(self) -> Iterator[Self]:
@@ -74,3 +101,24 @@ def current_ledger(model: object) -> Ledger:
     """The open ledger if it is this model's, and else a blank one."""
     ledger = _current.get()
     return ledger if ledger is not None and ledger.model is model else Ledger(model)
+
+
+@contextmanager
+def working(
+    model: object,
+    *,
+    progress: bool,
+    cache: FilePath | None,
+    random_state: int | None,
+    batch_size: int | None = None,
+    ceiling: float = inf,
+) -> Iterator[Ledger]:
+    """Open a ledger for one call of the user's, with its options, and show its count."""
+    check_cache(cache, random_state)
+    ledger = Ledger(model, batch_size=batch_size, ceiling=ceiling, advice=NOTHING_KEPT)
+    if cache is not None:
+        ledger.cache = Cache(cache)
+        ledger.batch_size = batch_size or BATCH_SIZE  # A failure loses the batch that it is in.
+        ledger.advice = f"The model's earlier outputs are in {cache}. Repeat the call to go on."
+    with counting_calls(progress), ledger.opened():
+        yield ledger
