@@ -12,7 +12,7 @@ from benchmarks.measuring import Figure
 from cpshap import ConformalExplainer, datasets
 from cpshap.approximators.growing import GrowingSample
 from cpshap.approximators.steps import Approximator, Session
-from cpshap.batch import Batch
+from cpshap.calls.batch import Batch
 from cpshap.coalitions import Game, Items
 from cpshap.datasets import Dataset
 from cpshap.engine import Engine

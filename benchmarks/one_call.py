@@ -19,10 +19,10 @@ import cpshap
 from benchmarks.black_boxes import CASES, THRESHOLDS, Counted, case_name
 from benchmarks.measuring import Figure
 from benchmarks.workload import Workload
-from cpshap.audit import audit_size
 from cpshap.experiment import one_thread, record
 from cpshap.experiment.jobs import cache_folder, code_digest
 from cpshap.similarity import cosine
+from cpshap.stopping.audit import audit_size
 
 FIRST_AUDITED = next(n_rows for n_rows in count(1) if audit_size(n_rows, confidence=0.95))
 BATCHES = (1, 10, 100, FIRST_AUDITED - 1, FIRST_AUDITED, 1000, 10_000)

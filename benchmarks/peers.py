@@ -22,10 +22,10 @@ from benchmarks.measuring import Figure
 from benchmarks.workload import Workload
 from cpshap.experiment import one_thread
 from cpshap.experiment.jobs import cache_folder
-from cpshap.files import atomic_write
 from cpshap.game import masking_game
 from cpshap.reference import Reference
 from cpshap.similarity import cosine
+from cpshap.system.files import atomic_write
 
 ROWS = 100
 MAY_FAIL = 5

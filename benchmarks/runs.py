@@ -16,9 +16,9 @@ from joblib.externals.loky import ProcessPoolExecutor, get_reusable_executor
 
 from benchmarks.measuring import DATASETS, Figure, timed
 from cpshap import datasets
+from cpshap.difficulty import PAPER_METHODS
 from cpshap.experiment import fit_explainer, prepare, reproduce, run_one
 from cpshap.experiment.jobs import one_thread
-from cpshap.explainer.methods import PAPER_METHODS
 
 
 def experiment() -> Iterator[Figure]:

@@ -431,8 +431,7 @@ say(
 # [The paper, section by section](../book/paper.md) says where the book treats each part of the paper.
 
 # %% tags=["remove-input"]
-from cpshap import difficulty
-from cpshap.approximators import fastshap
+from cpshap import difficulty, fastshap
 from cpshap.datasets import CATALOGUE
 from cpshap.reference import Precision
 

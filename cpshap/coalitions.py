@@ -1,15 +1,21 @@
-"""Games, and the coalitions that they are asked about: boolean rows with one entry a feature."""
+"""Games, and the coalitions that they are asked about.
+
+To explain a row, we ask what the black box would say if it knew only some of the row's features.
+Those features are a *coalition*, which we write as one boolean for each feature. The answer is the
+coalition's *worth*, and a *game* gives every coalition its worth.
+"""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import combinations
 from math import comb
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 Items = Any  # The user's own: a DataFrame, an array or a list, with one item a row.
-MOST_PLAYERS = 512  # In what the module explains for a user.
+CELLS_AT_ONCE = 2**21  # Of masked rows. It only bounds the memory.
 LISTABLE = 20_000  # Up to this many coalitions of one size are shuffled, and so never repeat.
 
 
@@ -23,9 +29,7 @@ class Game:
     """
 
     n_features: int
-    n_stand_ins = 1  # A worth is the mean of this many model calls, one for each background row.
-    knows_players = False  # Whether `players` is exact, and not just an upper bound.
-    has_formula = False  # Whether `by_formula` works.
+    baseline: np.ndarray  # The row that stands in for masked features, if the game has one.
 
     def __call__(self, items: Items, coalitions: np.ndarray) -> np.ndarray:
         """The worths, shaped (items, coalitions).
@@ -34,6 +38,25 @@ class Game:
         item has its own.
         """
         raise NotImplementedError
+
+    def output(self, items: Items) -> np.ndarray:
+        """Each item's worth with every feature present."""
+        return np.asarray(self(items, np.ones((1, self.n_features), bool)))[:, 0]
+
+    def base(self, items: Items) -> np.ndarray:
+        """Each item's *base value*: its worth with no feature present."""
+        return np.asarray(self(items, np.zeros((1, self.n_features), bool)))[:, 0]
+
+    def players(self, items: Items) -> np.ndarray:
+        """Which features may move each item's worth. The others have a Shapley value of zero."""
+        return np.ones((len(items), self.n_features), bool)
+
+    # The paper needs no more. The rest lets the toolkit take items of several sizes, or a
+    # *background* of many rows in place of one baseline row.
+
+    n_stand_ins = 1  # A worth is the mean of this many model calls, one for each background row.
+    knows_players = False  # Whether `players` is exact, and not just an upper bound.
+    has_formula = False  # Whether `by_formula` works.
 
     def count_features(self, items: Items) -> np.ndarray:
         """How many features each item has."""
@@ -78,14 +101,6 @@ class Game:
         """
         yield slice(None), self
 
-    def output(self, items: Items) -> np.ndarray:
-        """Each item's worth with every feature present."""
-        return np.asarray(self(items, np.ones((1, self.n_features), bool)))[:, 0]
-
-    def base(self, items: Items) -> np.ndarray:
-        """Each item's worth with no feature present."""
-        return np.asarray(self(items, np.zeros((1, self.n_features), bool)))[:, 0]
-
     @property
     def calls_for_both_ends(self) -> int:
         """The model calls that `output` and `base` together cost for one item."""
@@ -95,9 +110,40 @@ class Game:
         """A range that each item's worths are known to cover, before any sample."""
         return np.zeros(len(items))
 
+
+class BaselineGame(Game):
+    """The paper's game: a coalition keeps its own cells of a row, and the baseline gives the rest.
+
+    Its worth is what `function` returns for that masked row. The function takes a 2-D array of
+    rows, and returns one number for each.
+
+    >>> game = BaselineGame(lambda rows: rows.prod(axis=1), baseline=np.ones(2))
+    >>> game(np.array([[2.0, 3.0]]), all_coalitions(2))
+    array([[1., 2., 3., 6.]])
+    """
+
+    def __init__(self, function: Callable[[np.ndarray], ArrayLike], baseline: ArrayLike) -> None:
+        self.function = function
+        self.baseline = np.array(baseline, float).ravel()
+        self.n_features = len(self.baseline)
+
+    def __call__(self, items: Items, coalitions: np.ndarray) -> np.ndarray:
+        rows = np.asarray(items, float)
+        if rows.shape[1:] != (self.n_features,):
+            raise ValueError(f"The rows must be shaped (n, {self.n_features}), not {rows.shape}.")
+        kept = np.broadcast_to(coalitions, (len(rows), *coalitions.shape[-2:]))
+        worths = np.empty(kept.shape[:2])
+        for part in batches(len(rows), CELLS_AT_ONCE // (kept.shape[1] * self.n_features)):
+            masked = np.where(kept[part], rows[part, None], self.baseline)
+            outputs = np.asarray(self.function(masked.reshape(-1, self.n_features)))
+            if outputs.size != worths[part].size or not np.isfinite(outputs).all():
+                raise ValueError("The function must return one finite number for each row.")
+            worths[part] = outputs.reshape(worths[part].shape)
+        return worths
+
     def players(self, items: Items) -> np.ndarray:
-        """Which features may move each item's worth. The others have a Shapley value of zero."""
-        return np.ones((len(items), self.n_features), bool)
+        """Masking a cell that equals the baseline's changes nothing."""
+        return np.asarray(items, float) != self.baseline
 
 
 def take(items: Items, which: np.ndarray | slice) -> Items:
@@ -123,7 +169,10 @@ def everyone_and_no_one(n_features: int) -> np.ndarray:
 
 
 def size_probabilities(n_features: int) -> np.ndarray:
-    """The kernel's share for each size from 1 to `n_features - 1`."""
+    """How often KernelSHAP and FastSHAP draw each size of coalition, from 1 to `n_features - 1`.
+
+    This is the *Shapley kernel*. It favours the very small coalitions and the very large.
+    """
     sizes = np.arange(1, n_features)
     weights = 1 / (sizes * (n_features - sizes))
     return weights / weights.sum()

@@ -1,4 +1,10 @@
-"""Split conformal calibration of a predicted similarity: intervals, and the decision to trust."""
+"""Split conformal prediction: from a predicted similarity to an interval that holds.
+
+Each of n calibration rows has a *score*: the regressor's error, over the row's difficulty. If a new
+row is exchangeable with them, its score is equally likely to take any of the n + 1 places in their
+order. So it stays within the r-th smallest score, the *margin*, with a probability of at least
+r / (n + 1). That is the whole guarantee, and it holds however poor the regressor is.
+"""
 
 from dataclasses import dataclass
 from fractions import Fraction
@@ -42,7 +48,7 @@ def conformal_rank(n: int, confidence: float) -> int:
 class Forecast:
     """A predicted similarity for each row, and the difficulty that scales its interval.
 
-    If `angular`, both are on the scale of the angle, `arccos(similarity)`.
+    The paper's is never `angular`. That puts both on the scale of the angle, `arccos(similarity)`.
     """
 
     centre: np.ndarray
@@ -113,6 +119,8 @@ class Calibration:
     ) -> tuple[np.ndarray, np.ndarray]:
         """The lower and upper ends for new rows, cut to `bounds`."""
         return new.interval(self.margin(confidence), bounds)
+
+    # The paper ends with the interval. These two go on to a decision about a row.
 
     def p_values(self, new: Forecast, threshold: float) -> np.ndarray:
         """Each new row's conformal p-value for "its similarity is below `threshold`"."""

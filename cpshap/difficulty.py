@@ -1,10 +1,17 @@
-"""The paper's difficulty functions: how hard is this row's similarity to predict?"""
+"""The paper's difficulty functions: how hard is this row's similarity to predict?
+
+A row with twice the difficulty gets an interval twice as wide. Any positive guess keeps the
+coverage, and a good one makes the intervals narrower on average. The paper compares five ways to
+guess. The plainest, `baseline`, gives every row the same, and has nothing to do with the baseline
+row.
+"""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import expit
 from sklearn.neighbors import NearestNeighbors
 from threadpoolctl import ThreadpoolController
@@ -12,23 +19,23 @@ from threadpoolctl import ThreadpoolController
 from cpshap.similarity import cosine
 
 FLOOR = 0.01  # Added so that no difficulty is zero, as crepes does.
-GAMMA = 1.0
-K = 25
+GAMMA = 1.0  # The same for the KNN difficulties. The larger it is, the more alike all rows are.
+K = 25  # Their number of neighbours.
 _LIBRARIES = ThreadpoolController()
 
 
 def prob_diff(values: np.ndarray, probability: np.ndarray, floor: float = FLOOR) -> np.ndarray:
-    """The gap between the model's probability and the logistic of the summed values."""
+    """Eq. 19: the gap between the model's probability and the logistic of the summed values."""
     return abs(expit(values.sum(axis=1)) - probability) + floor
 
 
 def exp_prob(values: np.ndarray, floor: float = FLOOR) -> np.ndarray:
-    """How close the logistic of the summed values is to one half."""
+    """Eq. 18: how close the logistic of the summed values is to one half."""
     return 0.5 - abs(expit(values.sum(axis=1)) - 0.5) + floor
 
 
 def sim_to_null(values: np.ndarray, null_values: np.ndarray, floor: float = FLOOR) -> np.ndarray:
-    """How unlike the explanation of the all-masked row each explanation is."""
+    """Eq. 20: how unlike the explanation of the all-masked row each explanation is."""
     return 1 - abs(cosine(null_values[None], values)) + floor
 
 
@@ -42,13 +49,13 @@ class Neighbours:
     gamma: float = GAMMA
 
     def knn(self, inputs: np.ndarray) -> np.ndarray:
-        """Gamma plus the summed distance to the k nearest rows, over its training median."""
+        """Eq. 8: gamma plus the summed distance to the k nearest rows, over its training median."""
         distance, _ = self._measure(inputs)
         typical_distance, _ = self._typical
         return self.gamma + distance / typical_distance
 
     def knn_std(self, inputs: np.ndarray) -> np.ndarray:
-        """Gamma plus the spread of the k nearest rows' similarities, over its training median."""
+        """Eq. 13: gamma plus the spread of their similarities, over its training median."""
         _, spread = self._measure(inputs)
         _, typical_spread = self._typical
         return self.gamma + spread / typical_spread
@@ -98,9 +105,13 @@ class Case:
     """The training rows, with the methods `knn(inputs)` and `knn_std(inputs)`."""
     floor: float = FLOOR
     """A small constant that keeps a difficulty above zero."""
+    predicted: np.ndarray = field(default_factory=lambda: np.zeros(0))
+    """The similarity that the regressor predicts for each row."""
 
 
-DIFFICULTIES: dict[str, Callable[[Case], np.ndarray]] = {
+Difficulty = Callable[[Case], ArrayLike]  # It returns one positive number for each row.
+PAPER_METHODS = ("baseline", "knn", "prob_diff", "exp_prob", "sim_to_null")  # Those of Table 1.
+DIFFICULTIES: dict[str, Difficulty] = {
     "baseline": lambda case: np.ones(len(case.values)),
     "knn": lambda case: case.neighbours.knn(case.inputs),
     "knn_std": lambda case: case.neighbours.knn_std(case.inputs),
@@ -108,3 +119,16 @@ DIFFICULTIES: dict[str, Callable[[Case], np.ndarray]] = {
     "exp_prob": lambda case: exp_prob(case.values, case.floor),
     "sim_to_null": lambda case: sim_to_null(case.values, case.null_values, case.floor),
 }
+
+
+def difficulty_of(case: Case, difficulty: str | Difficulty) -> np.ndarray:
+    """Each row's difficulty, by one of `DIFFICULTIES` or by a function of your own."""
+    if not callable(difficulty) and difficulty not in DIFFICULTIES:
+        raise ValueError(f"Unknown difficulty {difficulty!r}: choose from {list(DIFFICULTIES)}.")
+    function = difficulty if callable(difficulty) else DIFFICULTIES[difficulty]
+    # It gets copies, since a function might change them.
+    copies = {name: part.copy() for name, part in vars(case).items() if hasattr(part, "copy")}
+    found = np.asarray(function(replace(case, **copies)), float)
+    if found.shape != (len(case.values),):
+        raise ValueError(f"`difficulty` returned shape {found.shape} for {len(case.values)} rows.")
+    return found

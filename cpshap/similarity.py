@@ -1,4 +1,7 @@
-"""How alike two explanations are, row by row. Every measure is at most 1, which is best."""
+"""How alike two explanations are, row by row. Every measure is at most 1, which is best.
+
+The paper uses `cosine`, and leaves the choice to the user. The others are such choices.
+"""
 
 import re
 from collections.abc import Callable

@@ -18,7 +18,7 @@ def short_training(small_surrogates):
     """For tests of properties that hold however well the networks are trained."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("cpshap.approximators.guided.MIN_STEPS", 30)
-        patch.setattr("cpshap.approximators.fastshap.MAX_EPOCHS", 3)
+        patch.setattr("cpshap.fastshap.MAX_EPOCHS", 3)
         yield
 
 

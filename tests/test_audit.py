@@ -10,7 +10,6 @@ from oracles import by_definition
 from scipy.stats import binom, sem
 
 import cpshap
-from cpshap.audit import AuditSize, audit_size, chance_of_too_many
 from cpshap.coalitions import Game
 from cpshap.engine import Engine
 from cpshap.explainer.one_call import job
@@ -21,6 +20,7 @@ from cpshap.game.rows import RowsGame
 from cpshap.game.surrogate import ImitatedGame
 from cpshap.similarity import cosine, measure
 from cpshap.stopping import StoppingRule
+from cpshap.stopping.audit import AuditSize, audit_size, chance_of_too_many
 
 pytestmark = pytest.mark.usefixtures("small_surrogates")
 RNG = np.random.default_rng(0)

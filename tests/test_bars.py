@@ -12,12 +12,13 @@ from scipy.stats import sem
 from xgboost import XGBClassifier
 
 import cpshap
-from cpshap import ConformalExplainer, bars
+from cpshap import ConformalExplainer
 from cpshap.engine import Engine
 from cpshap.explainer.methods import METHODS
 from cpshap.game import masking_game
 from cpshap.reference import ReferenceValues
 from cpshap.similarity import same_reasons, top_k
+from cpshap.stopping import bars
 
 X = numeric_table(700, 7)[0].to_numpy()
 CONFIDENCE = 0.8

@@ -15,8 +15,8 @@ from distributed import LocalCluster
 
 from cpshap import datasets
 from cpshap.__main__ import main
+from cpshap.difficulty import PAPER_METHODS
 from cpshap.experiment import jobs, reproduce, run_one
-from cpshap.explainer.methods import PAPER_METHODS
 
 ABALONE = datasets.load("abalone")
 SMALL = replace(ABALONE, features=ABALONE.features[:300], target=ABALONE.target[:300], digest="s")

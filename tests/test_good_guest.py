@@ -126,8 +126,8 @@ def test_damage_to_the_zip_directory_is_refused_or_harmless(explainer, tmp_path)
 
 JOBS = """
 import copy, multiprocessing, threading, numpy as np, cpshap
-import cpshap.approximators.fastshap, cpshap.approximators.guided, cpshap.game.surrogate_training
-cpshap.approximators.fastshap.MAX_EPOCHS = 1
+import cpshap.fastshap, cpshap.approximators.guided, cpshap.game.surrogate_training
+cpshap.fastshap.MAX_EPOCHS = 1
 cpshap.approximators.guided.MIN_STEPS = 2
 cpshap.game.surrogate_training.CALLS_FOR_ONE_ROW = 200
 X = np.random.default_rng(0).normal(size=(1500, 16))

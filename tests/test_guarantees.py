@@ -17,8 +17,8 @@ from cpshap import ConformalExplainer
 from cpshap.coverage import Trial, check_coverage
 from cpshap.engine.evidence import Notes
 from cpshap.explainer.methods import METHODS
-from cpshap.shaking import Range
 from cpshap.similarity import cosine, measure
+from cpshap.stopping.shaking import Range
 
 X, SCORE = numeric_table(1400, 7)
 TRAIN, HELD, TEST = X[:500], X[500:699], X[699:]

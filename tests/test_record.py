@@ -9,9 +9,9 @@ import pytest
 
 from cpshap import datasets
 from cpshap.__main__ import main
+from cpshap.difficulty import PAPER_METHODS
 from cpshap.experiment import jobs, record, reproduce
 from cpshap.experiment.measures import RECORDED_METHODS
-from cpshap.explainer.methods import PAPER_METHODS
 
 ABALONE = datasets.load("abalone")
 KEY = ["dataset", "seed"]

@@ -6,7 +6,7 @@ import shap
 from oracles import Blocks, brute_force, by_definition, numeric_table
 from xgboost import XGBClassifier
 
-from cpshap.batch import Batch
+from cpshap.calls.batch import Batch
 from cpshap.coalitions import Game, PairedSample
 from cpshap.experiment import prepare
 from cpshap.game import masking_game

@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 
 from cpshap.datasets.catalogue import CATALOGUE
-from cpshap.explainer.methods import METHODS, PAPER_METHODS
+from cpshap.difficulty import PAPER_METHODS
+from cpshap.explainer.methods import METHODS
 from cpshap.report import paper, statistics
 
 TESTS = [statistics.friedman, statistics.nemenyi, statistics.critical_difference]

@@ -8,11 +8,11 @@ from oracles import Blocks, Boxes
 
 import cpshap
 from cpshap import ConformalExplainer
-from cpshap.audit import audit_size
 from cpshap.coalitions import Game
 from cpshap.engine import Engine
 from cpshap.game.surrogate_training import _boost
 from cpshap.similarity import cosine
+from cpshap.stopping.audit import audit_size
 
 TABLE = np.random.default_rng(0).normal(size=(1100, 15))
 ROWS = TABLE[:1000]

@@ -12,7 +12,7 @@ import numpy as np
 
 from cpshap.approximators.steps import Probe, Session, Step
 from cpshap.approximators.surrogate_values import SurrogateValues, draw_stand_ins
-from cpshap.batch import Batch
+from cpshap.calls.batch import Batch
 from cpshap.coalitions import Game, Items, batches
 from cpshap.game.surrogate import ImitatedGame, Imitation
 from cpshap.reference import FEWEST_ORDERS, MOST_CALLS

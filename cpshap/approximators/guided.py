@@ -12,10 +12,11 @@ from typing import ClassVar
 import numpy as np
 import torch
 
-from cpshap.approximators import networks, probe
-from cpshap.approximators.networks import Weights, tensor
+from cpshap import network
+from cpshap.approximators import probe
 from cpshap.approximators.observation import Estimate, Observation
 from cpshap.calls.progress import progress_bar
+from cpshap.network import Weights, tensor
 
 WIDTH = 128
 BINS = 32
@@ -48,7 +49,7 @@ class ProbeNetwork:
     correction_scale: float = 0.1
     log_doubt_range: tuple[float, float] = (-8, 4)
 
-    @networks.one_thread()
+    @network.one_thread()
     def __call__(self, observed: Observation) -> Estimate:
         inputs, bins, contrasts, free = self.prepare(observed)
         first_tensor, values_tensor = self.forward(
@@ -97,7 +98,7 @@ class ProbeNetwork:
         free: torch.Tensor,
     ) -> tuple[torch.Tensor, torch.Tensor]:
         """The first estimate, and the values once corrected by the probe and for efficiency."""
-        raw, log_doubt = networks.perceptron(weights, inputs).chunk(2, dim=1)
+        raw, log_doubt = network.perceptron(weights, inputs).chunk(2, dim=1)
         # A table entry for each bin of each input follows a tree's steps better than a network.
         entries = weights["table"][bins].transpose(1, 2) @ weights["owner"]
         shift, gain, more_log_doubt = entries.unbind(1)
@@ -112,7 +113,7 @@ class ProbeNetwork:
 
     @cached_property
     def _inference(self) -> Weights:
-        return networks.for_inference(self.weights)
+        return network.for_inference(self.weights)
 
 
 def _ranked_columns(observed: Observation) -> np.ndarray:
@@ -156,10 +157,10 @@ def train_guided(
     unit = np.where(observed.spread > 0, observed.spread, np.inf)  # No spread gives a zero target.
     targets = tensor(reference / unit[:, None])
 
-    initial = networks.initial_layers([inputs.shape[1], WIDTH, WIDTH, 2 * n_features], rng)
+    initial = network.initial_layers([inputs.shape[1], WIDTH, WIDTH, 2 * n_features], rng)
     initial["table"] = np.zeros((BINS * len(owners), 3))
     initial["correction"] = np.zeros((len(signs), n_features))
-    weights = networks.trainable(initial)
+    weights = network.trainable(initial)
     learned = list(weights.values())
     # This matrix is not learned. Its row for an input marks the input's feature, if there is one.
     weights["owner"] = tensor(np.eye(n_features + 1, n_features)[owners])
@@ -169,7 +170,7 @@ def train_guided(
     schedule = torch.optim.lr_scheduler.OneCycleLR(
         optimiser, max_lr=LEARNING_RATE, total_steps=steps, pct_start=0.1
     )
-    with networks.training_mode():
+    with network.training_mode():
         for _ in progress_bar(progress, "Explainer", iterable=range(steps), unit="step"):
             batch = torch.from_numpy(rng.integers(n_rows, size=ROWS_A_BATCH))
             batch_examples = {name: array[batch] for name, array in examples.items()}
@@ -182,4 +183,4 @@ def train_guided(
             torch.nn.utils.clip_grad_norm_(learned, LARGEST_GRADIENT)
             optimiser.step()
             schedule.step()
-    return replace(untrained, weights=networks.snapshot(weights))
+    return replace(untrained, weights=network.snapshot(weights))

@@ -14,7 +14,7 @@ from cpshap.similarity import direction
 
 TRIAL_ROWS = 24
 NOISE_FACTOR = 3  # Another batch may move the values this many times as far as sampling does,
-ROUNDING = 1e-3  # and by this share of their length.
+SHARE_OF_LENGTH = 1e-3  # and by this share of their length.
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class OwnExplainer:
         parts = unlike_parts(outputs[:TRIAL_ROWS])
         apart = np.vstack([self.values(rows.iloc[part], schema) for part in parts])
         change = np.linalg.norm(apart - together[np.hstack(parts)])
-        if change > NOISE_FACTOR * noise + ROUNDING * np.linalg.norm(together):
+        if change > NOISE_FACTOR * noise + SHARE_OF_LENGTH * np.linalg.norm(together):
             raise ValueError(
                 "The values that `explainer` gives a row depend on the other rows in its batch, so "
                 "no calibration can hold for them. Give it a fixed background of its own."

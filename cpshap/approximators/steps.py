@@ -4,7 +4,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from cpshap.batch import Batch
+from cpshap.calls.batch import Batch
 from cpshap.coalitions import Game, Items
 
 

@@ -6,7 +6,6 @@ pays for that. A fine one for all the audited items would cost more than it save
 
 import numpy as np
 
-from cpshap.audit import AuditSize
 from cpshap.coalitions import Items, take
 from cpshap.engine.core import Engine
 from cpshap.engine.evidence import Notes
@@ -14,6 +13,7 @@ from cpshap.engine.limits import Limits
 from cpshap.reference import ReferenceValues
 from cpshap.similarity import from_angle, to_angle
 from cpshap.stopping import scores_at
+from cpshap.stopping.audit import AuditSize
 
 FINER_ANGLE = 0.5  # Of the threshold's.
 MOST_ROUNDS = 4

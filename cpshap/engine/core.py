@@ -10,7 +10,7 @@ import numpy as np
 
 from cpshap.approximators.growing import GrowingSample
 from cpshap.approximators.steps import Approximator
-from cpshap.batch import Batch
+from cpshap.calls.batch import Batch
 from cpshap.calls.ledger import OutOfCallsError
 from cpshap.coalitions import Game, Items, batches, take
 from cpshap.conformal import Forecast, conformal_rank

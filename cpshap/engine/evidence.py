@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cpshap.bars import largest_misses
 from cpshap.conformal import Calibration, Forecast
 from cpshap.engine.limits import Evidence, Trace
 from cpshap.engine.walk import RatedValues
 from cpshap.reference import ReferenceValues
-from cpshap.shaking import Range, plausible_similarity
 from cpshap.similarity import Measure
+from cpshap.stopping.bars import largest_misses
+from cpshap.stopping.shaking import Range, plausible_similarity
 
 # A traced item takes every step. More than these would hardly sharpen the stopping rule.
 ITEMS_TO_TRACE = 500

@@ -7,12 +7,12 @@ from typing import Self
 import numpy as np
 from scipy.optimize import isotonic_regression
 
-from cpshap.bars import multiplier_of, scores_where_rows_stop
 from cpshap.conformal import SLACK, Calibration, Forecast, check_confidence
 from cpshap.engine.explanations import Quality
 from cpshap.engine.walk import RatedValues
 from cpshap.similarity import to_angle
 from cpshap.stopping import StoppingRule, first_step_stretch, reaches, stretched_similarity
+from cpshap.stopping.bars import multiplier_of, scores_where_rows_stop
 
 
 @dataclass(frozen=True)

@@ -6,16 +6,16 @@ from functools import partial
 import numpy as np
 
 from cpshap.approximators.steps import Approximator, Session
-from cpshap.bars import multiplier_for_a_reference, scales_of
-from cpshap.batch import Batch
+from cpshap.calls.batch import Batch
 from cpshap.conformal import SLACK
 from cpshap.engine.explanations import Explanations, Quality
 from cpshap.engine.limits import one_sided
 from cpshap.reference import FEWEST_ORDERS, FEWEST_PASSES, Precision, Reference, ReferenceValues
 from cpshap.reference.refining import Refinement
-from cpshap.shaking import shaken_similarities, vouched_similarity
 from cpshap.similarity import Measure
 from cpshap.stopping import reaches
+from cpshap.stopping.bars import multiplier_for_a_reference, scales_of
+from cpshap.stopping.shaking import shaken_similarities, vouched_similarity
 
 
 @dataclass(frozen=True)

@@ -10,11 +10,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from cpshap.approximators.steps import Approximator, Probe, Session
-from cpshap.bars import scales_of
-from cpshap.batch import Batch
+from cpshap.calls.batch import Batch
 from cpshap.conformal import Forecast
 from cpshap.similarity import Measure
 from cpshap.stopping import DOUBT_OVER_ANGLE, SMALLEST_DOUBT, forecast_doubt, sample_doubt
+from cpshap.stopping.bars import scales_of
 
 # A judge of rankings may report no doubt at all for values that are not exact.
 LEAST_ANGLE_FOR_BARS = 0.05

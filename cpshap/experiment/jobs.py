@@ -14,11 +14,11 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import joblib
 from threadpoolctl import threadpool_limits
 
-from cpshap.approximators import networks
+from cpshap import network
 from cpshap.calls.progress import progress_bar
 from cpshap.datasets import Dataset
-from cpshap.files import atomic_write
-from cpshap.game.compiling import without_threads
+from cpshap.system.compiling import without_threads
+from cpshap.system.files import atomic_write
 
 Outcome = TypeVar("Outcome")
 Task = tuple[Dataset, int, Mapping[str, object]]  # The dataset, the seed and the settings.
@@ -68,7 +68,7 @@ def code_digest(function: Callable[..., object]) -> str:
 @contextmanager
 def one_thread() -> Iterator[None]:
     """Sums depend on how threads split them, so every job gets exactly one."""
-    with networks.training_mode(), threadpool_limits(1), without_threads():
+    with network.training_mode(), threadpool_limits(1), without_threads():
         yield
 
 

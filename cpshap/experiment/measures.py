@@ -10,9 +10,10 @@ from scipy.stats import false_discovery_control
 from cpshap.coverage import Trial, check_coverage
 from cpshap.datasets import CATALOGUE, Dataset, split
 from cpshap.difficulty import FLOOR, GAMMA
-from cpshap.experiment.runs import CONFIDENCE, Run, black_box, run_one
+from cpshap.experiment.outcomes import CONFIDENCE
+from cpshap.experiment.runs import Run, black_box, run_one
 from cpshap.game import masking_game
-from cpshap.reference import Reference
+from cpshap.shapley import reference_values
 from cpshap.similarity import cosine
 
 Rows = Iterator[Mapping[str, object]]  # The rows of a table, each by column name.
@@ -52,8 +53,8 @@ def _reference_noise(dataset: Dataset, seed: int) -> dict[str, float]:
     rows = splits.test[:NOISE_ROWS]
 
     def noise(n_coalitions: int | None) -> float:
-        first = Reference(game, seed, n_coalitions)(rows)
-        second = Reference(game, seed + 1, n_coalitions)(rows)
+        first = reference_values(game, rows, seed, n_coalitions)
+        second = reference_values(game, rows, seed + 1, n_coalitions)
         return 1 - cosine(first, second).mean()
 
     return {"converged": noise(None), "noisy": noise(NOISY_COALITIONS)}

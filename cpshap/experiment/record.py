@@ -19,7 +19,7 @@ from cpshap.datasets.catalogue import Entry
 from cpshap.experiment import measures, studies
 from cpshap.experiment.jobs import RECORD as FOLDER
 from cpshap.experiment.jobs import Task, library_versions, run_tasks, writable_folder
-from cpshap.files import atomic_write
+from cpshap.system.files import atomic_write
 
 KEY = ["dataset", "seed"]
 SEEDS = tuple(range(10))
@@ -43,6 +43,7 @@ SECTIONS = {
         studies.retrain, table="retrained", seeds=slice(1), takes=lambda entry: entry.rows <= 1e4
     ),
     "studies": Section(studies.study, table="forms", seeds=slice(1)),
+    "black_boxes": Section(studies.black_boxes, table="black_boxes", seeds=slice(1)),
     "shift": Section(
         studies.shift,
         table="shift",

@@ -1,9 +1,7 @@
 """The experiment: for each dataset and seed, one black box, explained by several methods."""
 
-import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,12 +10,10 @@ from xgboost import XGBClassifier
 from cpshap import datasets
 from cpshap.coverage import Trial
 from cpshap.datasets import Splits, split
+from cpshap.difficulty import DIFFICULTIES, PAPER_METHODS, Difficulty
 from cpshap.experiment.jobs import run_tasks
-from cpshap.explainer import ConformalExplainer
-from cpshap.explainer.methods import PAPER_METHODS, check_method
-from cpshap.similarity import cosine, measure, spearman
-
-CONFIDENCE = 0.95
+from cpshap.experiment.outcomes import Outcome, by_the_paper, by_the_toolkit
+from cpshap.similarity import cosine, spearman
 
 
 @dataclass(frozen=True)
@@ -44,83 +40,77 @@ def prepare(name: str = "abalone", seed: int = 0) -> tuple[Splits, XGBClassifier
     return splits, black_box(splits)
 
 
-def make_explainer(model: object, method: str, seed: int, **options: Any) -> ConformalExplainer:
-    """The experiment's settings, then `options`. Zero is the training mean after standardising."""
-    usual: dict[str, Any] = {"steps": False, "progress": False, "random_state": seed}
-    usual["trust_reference"] = True  # The paper takes its sampled reference for the true values.
-    usual |= {} if "background" in options else {"baseline": 0.0}
-    return ConformalExplainer(model, method=method, **usual | options)
-
-
-def fit_explainer(
-    splits: Splits, model: object, method: str = "baseline", seed: int = 0, **options: object
-) -> ConformalExplainer:
-    """An explainer in the paper's game, fitted and calibrated. `options` go to its constructor."""
-    return (
-        make_explainer(model, method, seed, **options)
-        .fit(splits.train)
-        .calibrate(splits.calibration)
-    )
-
-
 def run_one(dataset: datasets.Dataset, seed: int, methods: Sequence[str], **options: object) -> Run:
-    """Evaluate `methods` on the test rows. `options` go to `ConformalExplainer`."""
+    """Evaluate `methods` on the test rows. With `options`, all go through `ConformalExplainer`."""
     splits = split(dataset, seed)
-    model = black_box(splits)
-    explainer = None
-    trials = {}
+    outcomes = outcomes_of(splits, black_box(splits), seed, methods, options=options)
+    return summarise(dataset, seed, splits, [outcomes[name] for name in methods])
+
+
+def outcomes_of(
+    splits: Splits,
+    model: object,
+    seed: int,
+    methods: Sequence[str],
+    own_difficulties: Mapping[str, Difficulty] | None = None,
+    options: Mapping[str, object] | None = None,
+) -> dict[str, Outcome]:
+    """By the name of each method, and of each of the user's difficulties."""
+    difficulties: dict[str, str | Difficulty] = {}
+    if not options:
+        difficulties = {name: name for name in methods if name in DIFFICULTIES}
+    others = [name for name in methods if name not in difficulties]
+    difficulties |= own_difficulties or {}
+    found = list(by_the_paper(splits, model, seed, difficulties)) if difficulties else []
+    found += by_the_toolkit(splits, model, seed, others, **options or {}) if others else []
+    return {outcome.name: outcome for outcome in found}
+
+
+def summarise(dataset: datasets.Dataset, seed: int, splits: Splits, outcomes: list[Outcome]) -> Run:
     summary = []
     seconds = []
-    for method in methods:
-        started = time.thread_time()
-        if explainer is None:
-            explainer = fit_explainer(splits, model, method, seed, **options)
-            fit_seconds = time.thread_time() - started
-            started = time.thread_time()
-            reference = explainer.reference(splits.test)
-            reference_seconds = time.thread_time() - started
-        else:  # Later methods reuse what the first one has computed.
-            explainer = explainer.with_method(method)
-            fit_seconds = time.thread_time() - started
-        started = time.thread_time()
-        result = explainer.explain(splits.test)
-        explain_seconds = time.thread_time() - started
-
-        similarity = measure(explainer.similarity)
-        truth = similarity(result.values, reference)
-        trials[method] = Trial(explainer.calibration_, explainer.forecast(splits.test), truth)
+    for outcome in outcomes:
+        values = outcome.values
+        true_values = outcome.true_values
+        similarity = outcome.trial.true_similarity
         # The authors' accuracy table ranks both classes' values together; class 0's are negated.
-        values_of_both_classes = np.hstack([result.values, -result.values])
-        reference_of_both_classes = np.hstack([reference, -reference])
-        key = {"dataset": dataset.name, "seed": seed, "method": method}
+        of_both_classes = [np.hstack([one, -one]) for one in (values, true_values)]
+        key = {"dataset": dataset.name, "seed": seed, "method": outcome.name}
         figures = {
-            "mean_width": np.mean(result.upper - result.lower),
-            "coverage": np.mean((result.lower <= truth) & (truth <= result.upper)),
-            "mean_cosine": cosine(result.values, reference).mean(),
-            "spearman": spearman(values_of_both_classes, reference_of_both_classes).mean(),
-            "spearman_one_class": spearman(result.values, reference).mean(),
-        }
-        about_the_data = {
+            "mean_width": np.mean(outcome.upper - outcome.lower),
+            "coverage": np.mean((outcome.lower <= similarity) & (similarity <= outcome.upper)),
+            "mean_cosine": cosine(values, true_values).mean(),
+            "spearman": spearman(*of_both_classes).mean(),
+            "spearman_one_class": spearman(values, true_values).mean(),
             "n_calibration": len(splits.calibration),
             "n_test": len(splits.test),
             "n_features": splits.test.shape[1],
             "digest": dataset.digest,
         }
         times = {
-            "added_fit_seconds": fit_seconds,
-            "explain_seconds_a_row": explain_seconds / len(result),
-            "reference_seconds_a_row": reference_seconds / len(result),
+            "added_fit_seconds": outcome.added_fit_seconds,
+            "explain_seconds_a_row": outcome.explain_seconds / len(values),
+            "reference_seconds_a_row": outcome.reference_seconds / len(values),
         }
-        summary.append(key | figures | about_the_data)
+        summary.append(key | figures)
         seconds.append(key | times)
     return Run(
         summary=pd.DataFrame(summary),
-        trials=trials,
-        output=result.output,
+        trials={outcome.name: outcome.trial for outcome in outcomes},
+        output=outcomes[0].output,
         label=splits.y_test,
-        reference=reference,
+        reference=outcomes[0].true_values,
         seconds=pd.DataFrame(seconds),
     )
+
+
+def check_name(method: str) -> str:
+    """The toolkit knows every method, but it is loaded only for those beyond the paper."""
+    if method in PAPER_METHODS:
+        return method
+    from cpshap.explainer.methods import check_method
+
+    return check_method(method)
 
 
 def reproduce(
@@ -132,7 +122,7 @@ def reproduce(
     progress: bool = True,
 ) -> pd.DataFrame:
     """One row for each dataset, seed and method. By default, every dataset at hand."""
-    settings = {"methods": tuple(check_method(method) for method in dict.fromkeys(methods))}
+    settings = {"methods": tuple(check_name(method) for method in dict.fromkeys(methods))}
     loaded = [datasets.load(name) for name in dict.fromkeys(names or datasets.at_hand())]
     tasks = [(dataset, seed, settings) for dataset in loaded for seed in dict.fromkeys(seeds)]
     runs = run_tasks(run_one, tasks, jobs, scheduler, progress)

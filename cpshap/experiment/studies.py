@@ -1,28 +1,63 @@
 """Measures that are too slow for every build, and so are only recorded."""
 
 import time
+import warnings
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from sklearn.ensemble import GradientBoostingRegressor
+from sklearn.ensemble import GradientBoostingRegressor, RandomForestClassifier
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.model_selection import train_test_split
+from sklearn.neural_network import MLPClassifier
+from xgboost import XGBClassifier
 
 from cpshap.conformal import Calibration, Forecast
 from cpshap.coverage import Trial
 from cpshap.datasets import Dataset, split
-from cpshap.difficulty import FLOOR, GAMMA
+from cpshap.difficulty import FLOOR, GAMMA, PAPER_METHODS, difficulty_of
 from cpshap.experiment import measures
+from cpshap.experiment.comparison import fitted_copy
 from cpshap.experiment.measures import DIFFICULTY_METHODS, THRESHOLDS, Rows, width_and_coverage
-from cpshap.experiment.runs import CONFIDENCE, Run, black_box, fit_explainer, run_one
-from cpshap.explainer.methods import PAPER_METHODS
+from cpshap.experiment.outcomes import CONFIDENCE, fit_explainer, paper_game
+from cpshap.experiment.runs import Run, black_box, outcomes_of, run_one, summarise
+from cpshap.method import Method
+from cpshap.regressor import regressor_inputs
+from cpshap.shapley import reference_values
 from cpshap.similarity import cosine
 
 GUESSES = 20
+# Each has its default settings. XGBoost is the control, since the cap on rows changes results too.
+BLACK_BOXES = {"XGBoost": XGBClassifier, "forest": RandomForestClassifier, "network": MLPClassifier}
+MOST_ROWS_FOR_BLACK_BOXES = 3000
 LARGEST_EXPONENT = 100  # Prevents overflow. An interval spans [-1, 1] at far smaller exponents.
 
 
 def paper_methods(dataset: Dataset, seed: int) -> dict[str, pd.DataFrame]:
     return {"seeds": run_one(dataset, seed, PAPER_METHODS).summary}
+
+
+def black_boxes(dataset: Dataset, seed: int) -> dict[str, pd.DataFrame]:
+    """The paper's five methods for other kinds of model, on a sample of each dataset's rows."""
+    if len(dataset.target) > MOST_ROWS_FOR_BLACK_BOXES:
+        features, _, target, _ = train_test_split(
+            dataset.features,
+            dataset.target,
+            train_size=MOST_ROWS_FOR_BLACK_BOXES,
+            stratify=dataset.target,
+            random_state=seed,
+        )
+        dataset = replace(dataset, features=features.reset_index(drop=True), target=target)
+    splits = split(dataset, seed)
+    summaries = []
+    for name, kind in BLACK_BOXES.items():
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            model = fitted_copy(kind(), splits, seed)
+        outcomes = list(outcomes_of(splits, model, seed, PAPER_METHODS).values())
+        summary = summarise(dataset, seed, splits, outcomes).summary
+        accuracy = model.score(splits.test, splits.y_test)
+        summaries.append(summary.assign(black_box=name, accuracy=accuracy))
+    return {"black_boxes": pd.concat(summaries, ignore_index=True)}
 
 
 def study(dataset: Dataset, seed: int) -> dict[str, pd.DataFrame]:
@@ -42,12 +77,12 @@ def study(dataset: Dataset, seed: int) -> dict[str, pd.DataFrame]:
 def _forms(run: Run) -> Rows:
     """The paper's six KNN difficulties, and Eq. 20 as printed and as its prose describes it."""
 
-    def difficulty_of(method: str) -> np.ndarray:
+    def pooled_difficulty(method: str) -> np.ndarray:
         return run.trials[method].pooled().forecast.difficulty
 
-    distance = difficulty_of("knn") - GAMMA
-    spread = difficulty_of("knn_std") - GAMMA
-    unlike_null = difficulty_of("sim_to_null") - FLOOR
+    distance = pooled_difficulty("knn") - GAMMA
+    spread = pooled_difficulty("knn_std") - GAMMA
+    unlike_null = pooled_difficulty("sim_to_null") - FLOOR
     forms = {
         ("Eq. 20", FLOOR): unlike_null + FLOOR,
         ("Eq. 20, prose", FLOOR): 1 - unlike_null + FLOOR,
@@ -196,25 +231,22 @@ def retrain(dataset: Dataset, seed: int) -> dict[str, pd.DataFrame]:
 def _classic_trials(dataset: Dataset, seed: int) -> dict[str, Trial]:
     """Each difficulty's trial, with scikit-learn's gradient boosting to predict the similarity."""
     splits = split(dataset, seed)
-    explainer = fit_explainer(splits, black_box(splits), seed=seed)
-
-    def inputs_and_truth(rows: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
-        result = explainer.explain(rows)
-        inputs = np.column_stack([rows, result.values, result.output])
-        return inputs, cosine(result.values, explainer.reference(rows))
-
-    train_inputs, train_truth = inputs_and_truth(splits.train)
-    calibration_inputs, calibration_truth = inputs_and_truth(splits.calibration)
-    test_inputs, test_truth = inputs_and_truth(splits.test)
+    game = paper_game(black_box(splits), splits.train)
+    method = Method(game, seed).fit(splits.train)
+    parts = (splits.train, splits.calibration, splits.test)
+    cases = [method.case(rows) for rows in parts]
+    inputs = [regressor_inputs(case.inputs, case.values, case.probability) for case in cases]
+    truths = [
+        cosine(case.values, reference_values(game, rows, seed))
+        for case, rows in zip(cases, parts, strict=True)
+    ]
     classic = GradientBoostingRegressor(n_estimators=600, random_state=seed)
-    classic.fit(train_inputs, train_truth)
-    trials = {}
-    for method in DIFFICULTY_METHODS:
-        sibling = explainer.with_method(method)
-        calibration_forecast = replace(
-            sibling.calibration_.forecast, centre=classic.predict(calibration_inputs)
-        )
-        test_forecast = replace(sibling.forecast(splits.test), centre=classic.predict(test_inputs))
-        calibration = Calibration(calibration_forecast, calibration_truth)
-        trials[method] = Trial(calibration, test_forecast, test_truth)
-    return trials
+    classic.fit(inputs[0], truths[0])
+
+    def forecast(part: int, name: str) -> Forecast:
+        return Forecast(classic.predict(inputs[part]), difficulty_of(cases[part], name))
+
+    return {
+        name: Trial(Calibration(forecast(1, name), truths[1]), forecast(2, name), truths[2])
+        for name in DIFFICULTY_METHODS
+    }

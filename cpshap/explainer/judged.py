@@ -8,7 +8,7 @@ from cpshap.approximators.encoding import Encoder
 from cpshap.approximators.observation import Estimate, FastApproximator, Observation
 from cpshap.approximators.own import OwnExplainer
 from cpshap.approximators.steps import Probe
-from cpshap.batch import Batch
+from cpshap.calls.batch import Batch
 from cpshap.coalitions import everyone_and_no_one, with_complements
 from cpshap.engine.walk import FastValues
 from cpshap.explainer.judges import Judge

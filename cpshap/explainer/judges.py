@@ -1,6 +1,5 @@
 """Judges predict how similar a fast explanation is to the reference, and how hard that is."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,13 +9,10 @@ from scipy.special import expit
 from cpshap.approximators import probe
 from cpshap.approximators.observation import Estimate, Observation
 from cpshap.conformal import Forecast
-from cpshap.difficulty import DIFFICULTIES, FLOOR, Case, Neighbours
-from cpshap.explainer.boosting import Parameters, boost, predict
+from cpshap.difficulty import FLOOR, Case, Difficulty, Neighbours, difficulty_of
+from cpshap.regressor import Parameters, predict, regressor_inputs, train_regressor
 from cpshap.similarity import cosine, direction, to_angle
 
-# scikit-learn's GradientBoostingRegressor(n_estimators=600), with histogram splits.
-PAPER_ROUNDS = 600
-PAPER_BOOSTER: Parameters = {"max_depth": 3, "eta": 0.1, "lambda": 0}
 CENTRE_ROUNDS = 150
 CENTRE_BOOSTER: Parameters = {
     "max_depth": 5,
@@ -39,41 +35,29 @@ DIFFICULTY_POWER = 0.7
 SMALLEST_ANGLE = 1e-4
 
 
-def paper_features(observed: Observation, estimate: Estimate) -> np.ndarray:
-    """What the paper's regressor sees: the row, its fast values and the model's output."""
-    return np.column_stack([observed.inputs, estimate.values, observed.output])
-
-
 @dataclass(frozen=True)
 class PaperJudge:
     """The paper's regressor, with one of its difficulty functions or the user's."""
 
     regressor: xgboost.Booster
-    difficulty: str | Callable[[Case], np.ndarray]
+    difficulty: str | Difficulty
     null_values: np.ndarray
     neighbours: Neighbours
     log_odds: bool
     floor: float = FLOOR
 
     def rate(self, observed: Observation, estimate: Estimate) -> Forecast:
-        centre = predict(self.regressor, paper_features(observed, estimate))
-        probability = expit(observed.output) if self.log_odds else observed.output
-        # Copies, since the user's function might change them.
+        inputs = regressor_inputs(observed.inputs, estimate.values, observed.output)
         case = Case(
-            inputs=observed.inputs.copy(),
-            values=estimate.values.copy(),
-            probability=probability.copy(),
-            null_values=self.null_values.copy(),
+            inputs=observed.inputs,
+            values=estimate.values,
+            probability=expit(observed.output) if self.log_odds else observed.output,
+            predicted=predict(self.regressor, inputs),
+            null_values=self.null_values,
             neighbours=self.neighbours,
             floor=self.floor,
         )
-        function = self.difficulty if callable(self.difficulty) else DIFFICULTIES[self.difficulty]
-        difficulty = np.asarray(function(case), float)
-        if difficulty.shape != centre.shape:
-            raise ValueError(
-                f"`difficulty` returned shape {difficulty.shape} for {len(centre)} rows."
-            )
-        return Forecast(centre, difficulty)
+        return Forecast(case.predicted, difficulty_of(case, self.difficulty))
 
 
 def rich_features(observed: Observation, estimate: Estimate, ridge: float) -> np.ndarray:
@@ -117,11 +101,13 @@ class LearnedJudge:
         out_of_fold = np.empty(len(angle))
         for held_out in (fold == index for index in np.unique(fold)):
             rest = ~held_out if len(angle) > 1 else held_out
-            centres.append(boost(features[rest], angle[rest], CENTRE_ROUNDS, CENTRE_BOOSTER))
+            centres.append(
+                train_regressor(features[rest], angle[rest], CENTRE_ROUNDS, CENTRE_BOOSTER)
+            )
             out_of_fold[held_out] = predict(centres[-1], features[held_out])
         error = abs(angle - out_of_fold) + SMALLEST_ANGLE
         inputs = np.column_stack([features, out_of_fold])
-        return cls(centres, errors=boost(inputs, error, ERROR_ROUNDS, ERROR_BOOSTER))
+        return cls(centres, errors=train_regressor(inputs, error, ERROR_ROUNDS, ERROR_BOOSTER))
 
     def __call__(self, features: np.ndarray) -> Forecast:
         centre = np.mean([predict(booster, features) for booster in self.centres], axis=0)
@@ -150,7 +136,7 @@ class QuantileJudge:
             "quantile_alpha": np.array([1 - confidence, 1 + confidence]) / 2,
             "min_child_weight": 30,
         }
-        return cls(boost(features, to_angle(similarity), CENTRE_ROUNDS, parameters))
+        return cls(train_regressor(features, to_angle(similarity), CENTRE_ROUNDS, parameters))
 
     def rate(self, observed: Observation, estimate: Estimate) -> Forecast:
         low, high = predict(self.quantiles, rich_features(observed, estimate, self.ridge)).T

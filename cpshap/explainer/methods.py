@@ -13,7 +13,6 @@ class Method(NamedTuple):
     has_probe: bool
 
 
-PAPER_METHODS = ("baseline", "knn", "prob_diff", "exp_prob", "sim_to_null")
 TRAINED_METHODS = {
     **{name: Method("fastshap", name, has_probe=False) for name in DIFFICULTIES},
     "learned": Method("fastshap", "learned", has_probe=False),

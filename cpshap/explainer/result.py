@@ -13,14 +13,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from cpshap import bars
 from cpshap.coalitions import Items
 from cpshap.engine import Explanations
 from cpshap.explainer import printing
 from cpshap.explainer.promise import Promise
 from cpshap.explainer.subject import Subject
 from cpshap.explainer.views.view import View, by_item, padded
-from cpshap.forms import refuse_misaligned
+from cpshap.game.forms import refuse_misaligned
+from cpshap.stopping import bars
 
 if TYPE_CHECKING:
     import shap

@@ -7,7 +7,7 @@ import numpy as np
 
 from cpshap.approximators.difference import DifferenceSample
 from cpshap.approximators.growing import GrowingSample
-from cpshap.batch import Batch
+from cpshap.calls.batch import Batch
 from cpshap.coalitions import Game
 from cpshap.conformal import Forecast
 from cpshap.engine import Engine

@@ -13,8 +13,8 @@ import pandas as pd
 
 from cpshap.calls.ledger import OutOfCallsError, current_ledger
 from cpshap.coalitions import batches
-from cpshap.forms import COLUMNAR, Form, kind_of
 from cpshap.game.answers import as_matrix
+from cpshap.game.forms import COLUMNAR, Form, kind_of
 from cpshap.game.keys import require_content
 from cpshap.game.masking import CELLS_A_BATCH, TableGame
 from cpshap.game.models import Predictor

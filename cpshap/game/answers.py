@@ -8,8 +8,8 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from pandas.api import types
 
-from cpshap.forms import as_array, as_frame, is_tensor
 from cpshap.game.cells import NUMBER_OBJECTS
+from cpshap.game.forms import as_array, as_frame, is_tensor
 
 Scores = Callable[[Any], ArrayLike]  # A model's method, which takes a batch in the user's form.
 WRAP = "Pass a function that returns the one number a row that you want explained."

@@ -6,11 +6,12 @@ from itertools import product
 
 import numpy as np
 
-from cpshap.batch import checked_worths
 from cpshap.calls.asking import Question, answer
+from cpshap.calls.batch import checked_worths
 from cpshap.calls.ledger import Ledger
-from cpshap.coalitions import MOST_PLAYERS, Game, Items, batches, take
+from cpshap.coalitions import Game, Items, batches, take
 from cpshap.game import steadiness
+from cpshap.game.players import MOST_PLAYERS
 from cpshap.game.segments import SegmentGame, spread
 
 # A coalition's key is its item's key plus one of these for each player that it keeps.

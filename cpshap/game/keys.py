@@ -11,7 +11,7 @@ from pandas.api import types
 from pandas.api.extensions import ExtensionDtype
 
 from cpshap.coalitions import Items
-from cpshap.forms import as_array, is_tensor
+from cpshap.game.forms import as_array, is_tensor
 
 
 class NoContentError(TypeError):

@@ -76,6 +76,11 @@ class TableGame(Game):
         return self._over_one_row.masked_outputs(rows, everyone)[:, 0, 0]
 
     @cached_property
+    def baseline(self) -> np.ndarray:  # type: ignore[override]
+        """For `cpshap.method`, which takes tables of numbers. A background gives its mean."""
+        return as_floats(self.schema.background).mean(axis=0)
+
+    @cached_property
     def stand_in_outputs(self) -> np.ndarray:
         return self.output(self.schema.background)
 

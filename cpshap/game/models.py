@@ -14,9 +14,9 @@ from sklearn.exceptions import NotFittedError
 
 from cpshap.calls.ledger import OutOfCallsError, current_ledger
 from cpshap.coalitions import batches
-from cpshap.forms import COLUMNAR
 from cpshap.game.answers import Scores
 from cpshap.game.cells import as_floats, comparable, is_number
+from cpshap.game.forms import COLUMNAR
 from cpshap.game.outputs import MARGINS, Output, inner_model, library, scores_of
 from cpshap.game.schema import Schema, require_columns
 

@@ -9,8 +9,8 @@ from numbers import Integral, Real
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cpshap.coalitions import MOST_PLAYERS, Items
-from cpshap.forms import as_array
+from cpshap.coalitions import Items
+from cpshap.game.forms import as_array
 from cpshap.game.keys import key_of
 from cpshap.game.pixels import (
     as_pixels,
@@ -19,6 +19,7 @@ from cpshap.game.pixels import (
     refuse_channels_first,
     stand_in_for,
 )
+from cpshap.game.players import MOST_PLAYERS
 from cpshap.game.segments import Copies, Segmented, SegmentGame
 
 ForEachImage = ArrayLike | Callable[[np.ndarray], ArrayLike]  # One for all, or made from each.

@@ -7,6 +7,7 @@ import pandas as pd
 from pandas.api.types import is_integer, is_integer_dtype, is_list_like
 
 NamedPlayers = Mapping[Hashable, Iterable[Hashable]]  # The user's `players=`.
+MOST_PLAYERS = 512  # In a row, a text, an image or any other item.
 
 
 def checked_players(players: object, columns: pd.Index) -> dict[Hashable, list[Hashable]]:

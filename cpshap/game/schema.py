@@ -10,10 +10,9 @@ import pandas as pd
 from pandas.api import types
 from pandas.api.extensions import ExtensionDtype
 
-from cpshap.coalitions import MOST_PLAYERS
-from cpshap.forms import Form, as_frame, has_names, kind_of
 from cpshap.game.cells import as_floats, comparable, is_number
-from cpshap.game.players import Players, checked_players
+from cpshap.game.forms import Form, as_frame, has_names, kind_of
+from cpshap.game.players import MOST_PLAYERS, Players, checked_players
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,8 @@ from cpshap.coalitions import batches
 from cpshap.game.codebook import Codebook
 from cpshap.game.rows import RowsGame
 from cpshap.game.surrogate import Surrogate, leeway, ranked
-from cpshap.game.xgboost_trees import ONE_THREAD, on_one_thread
+from cpshap.game.xgboost_trees import on_one_thread
+from cpshap.regressor import ONE_THREAD
 
 RANDOM_STREAM = 8  # Other parts draw from other streams of the same seed.
 COPIES_AT_ONCE = 2**16

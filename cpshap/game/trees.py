@@ -3,13 +3,13 @@
 import numpy as np
 import pandas as pd
 
-from cpshap.batch import ROUNDING
 from cpshap.coalitions import batches
 from cpshap.game import treewalk
 from cpshap.game.cells import as_floats
-from cpshap.game.compiling import in_threads
 from cpshap.game.ensembles import Ensemble, Tree
 from cpshap.game.treevalues import tree_values
+from cpshap.shapley import NEGLIGIBLE
+from cpshap.system.compiling import in_threads
 
 SCORES_A_BATCH = 2**17  # Small batches keep the link's temporary arrays in the processor's cache.
 LEAST_PAIRS_A_BATCH = 32
@@ -86,7 +86,7 @@ class Forest:
             worths *= self.ensemble.weights[index]
             found = tree_values(nodes, roots, worths, owners, cells, stand_ins)
             # Equal leaves cancel, but for rounding.
-            values += np.where(abs(found) > ROUNDING * abs(worths).max(), found, 0)
+            values += np.where(abs(found) > NEGLIGIBLE * abs(worths).max(), found, 0)
         return values
 
     def forked(self, cells: np.ndarray, stand_ins: np.ndarray) -> np.ndarray:

@@ -7,9 +7,10 @@ from typing import TypeGuard
 import numpy as np
 import pyarrow
 
-from cpshap.coalitions import MOST_PLAYERS, Items
+from cpshap.coalitions import Items
 from cpshap.game.keys import key_of
 from cpshap.game.pieces import gaps_around, joined, words_of
+from cpshap.game.players import MOST_PLAYERS
 from cpshap.game.segments import Copies, Segmented, SegmentGame
 
 TEXTS_A_BATCH = 256

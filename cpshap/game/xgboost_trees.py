@@ -10,9 +10,9 @@ import numpy as np
 import xgboost
 from threadpoolctl import ThreadpoolController
 
-# For our own boosters. More threads give other trees on each machine, and hang a later fork.
-ONE_THREAD = {"nthread": 1}
-# XGBoost ignores that while it reads a model or sorts cells into bins, so there we limit OpenMP.
+from cpshap.regressor import ONE_THREAD
+
+# XGBoost ignores `ONE_THREAD` while it reads a model or sorts cells into bins.
 on_one_thread = partial(ThreadpoolController().limit, limits=1, user_api="openmp")
 
 

@@ -1,6 +1,7 @@
 """The slow Shapley values: exact, or a large sample that knows its own standard errors.
 
-- `exact`: Shapley's formula.
+It builds on the paper's `cpshap.shapley`, and adds backgrounds, errors and progress bars.
+
 - `regression`, with `idle`: the sample against one baseline row.
 - `orders`: the sample over a background.
 - `refining`: growing a sample until it is precise enough for a promise.
@@ -14,20 +15,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cpshap.batch import Batch
+from cpshap import shapley
+from cpshap.calls.batch import Batch
 from cpshap.calls.ledger import OutOfCallsError
 from cpshap.calls.progress import progress_bar
 from cpshap.coalitions import Game, Items, batches, take
-from cpshap.reference.exact import exact_values
 from cpshap.reference.orders import OrderSample, calls_an_order, coalitions_a_pass
 from cpshap.reference.refining import IsPrecise, Refinement, Sample
 from cpshap.reference.regression import RegressionSample
+from cpshap.shapley import doubling, exact_values, sample_sizes, settled_values
 
 __all__ = ["Precision", "Reference", "ReferenceValues", "exact_values"]
 
 ITEMS_A_BATCH = 256
 ITEMS_A_FORMULA = 1024
-FIRST_COALITIONS_A_FEATURE = 16
 # The rest are for `refine`, whose samples can be much larger.
 ITEMS_A_REFINED_BATCH = 64
 FEWEST_PASSES = 4  # Fewer would often stop on a spread that is small by chance.
@@ -44,10 +45,10 @@ Start = Callable[[Batch], Sample]
 class Precision:
     """When the reference is exact, and how large its sample is when it is not."""
 
-    max_exact_features: int = 12
-    first_coalitions: int = 1024
-    max_coalitions: int = 65_536
-    tolerance: float = 0.05  # Values have settled once they move by less than this share.
+    max_exact_features: int = shapley.MAX_EXACT_FEATURES
+    first_coalitions: int = shapley.FIRST_COALITIONS
+    max_coalitions: int = shapley.MAX_COALITIONS
+    tolerance: float = shapley.TOLERANCE
     max_passes: int = 64  # Over a background. It counts if it allows more than `max_coalitions`.
 
 
@@ -181,20 +182,23 @@ class Reference:
             some = take(items, positions)
             if self.is_exact:
                 found.values[positions] = self._exact_values(some)
-                continue
-            sample = self._new_sample(self.game, some)
-            moving = np.arange(len(positions))
-            for size in self._sizes_to_settle():
-                if len(moving):
-                    before = found.values[positions[moving]]
-                    after = sample.grow(moving, size)
-                    found.values[positions[moving]] = after
-                    if with_errors:
-                        found.errors[positions[moving]] = sample.errors(moving)
-                    change = np.linalg.norm(after - before, axis=1)
-                    allowed = self.precision.tolerance * np.linalg.norm(after, axis=1)
-                    moving = moving[change > allowed]
+            else:
+                found.values[positions], found.errors[positions] = self._sample(some, with_errors)
         return found
+
+    def _sample(self, items: Items, with_errors: bool) -> tuple[np.ndarray, np.ndarray]:
+        """The settled values and, if they are wanted, their standard errors."""
+        sample = self._new_sample(self.game, items)
+        errors = np.zeros((len(items), self.game.n_features))
+
+        def grow(which: np.ndarray, size: int) -> np.ndarray:
+            values = sample.grow(which, size)
+            if with_errors:
+                errors[which] = sample.errors(which)
+            return values
+
+        sizes = self._sizes_to_settle()
+        return settled_values(grow, errors.shape, sizes, self.precision.tolerance), errors
 
     def _exact_values(self, items: Items) -> np.ndarray:
         return self.game.by_formula(items) if self.uses_formula else exact_values(self.game, items)
@@ -206,14 +210,14 @@ class Reference:
     def _doubling_sample(self, batch: Batch) -> Sample:
         half_of_all = 2**self.game.n_features // 2
         most = half_of_all if self.can_be_exact else self._most_coalitions_to_refine()
-        sizes = _doubling(self._first_size_to_refine(), most // self._coalitions_a_unit)
+        sizes = doubling(self._first_size_to_refine(), most // self._coalitions_a_unit)
         return _GrownInTurn(self._new_sample(batch, batch.everyone), sizes)
 
     def _first_size(self) -> int:
         coalitions = self.precision.first_coalitions
         if self._uses_orders:
             return ceil(coalitions / (self._coalitions_a_unit * self.game.n_stand_ins))
-        return max(coalitions, FIRST_COALITIONS_A_FEATURE * self.game.n_features) // 2
+        return max(coalitions, shapley.FIRST_COALITIONS_A_FEATURE * self.game.n_features) // 2
 
     def _first_size_to_refine(self) -> int:
         return max(self._first_size(), FEWEST_PASSES) if self._uses_orders else self._first_size()
@@ -221,12 +225,11 @@ class Reference:
     def _sizes_to_settle(self) -> list[int]:
         if self.n_coalitions is not None:
             return [self.n_coalitions // self._coalitions_a_unit]
-        first = self._first_size()
-        most = self.precision.max_coalitions // (self._coalitions_a_unit * self.game.n_stand_ins)
+        precision = self.precision
+        most = precision.max_coalitions // (self._coalitions_a_unit * self.game.n_stand_ins)
         if self._uses_orders:
-            return _doubling(first, max(first, most, self.precision.max_passes))
-        most = min(most, 2 ** (self.game.n_features - 1))  # There are no more pairs than that.
-        return [*_doubling(first, most - 1), most]
+            return doubling(self._first_size(), max(self._first_size(), most, precision.max_passes))
+        return sample_sizes(self.game.n_features, precision.first_coalitions, 2 * most)
 
     def _most_coalitions_to_refine(self) -> int:
         """For each background row."""
@@ -244,11 +247,6 @@ class _GrownInTurn:
 
     def advance(self, which: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return self.sample.grow(which, next(self.sizes)), self.sample.errors(which)
-
-
-def _doubling(first: int, last: int) -> list[int]:
-    """`first`, twice that, and so on, while no larger than `last`."""
-    return [first << times for times in range((last // first).bit_length())]
 
 
 def _in_batches(n_items: int, size: int, progress: bool) -> Iterator[np.ndarray]:

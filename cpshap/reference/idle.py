@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from cpshap.batch import ROUNDING
 from cpshap.coalitions import Game, Items, batches, take
+from cpshap.shapley import NEGLIGIBLE
 
 COALITION_CELLS = 2**26  # At once.
 # A few coalitions reveal most players, so the bulk is usually evaluated once or not at all.
@@ -29,7 +29,7 @@ def idle_features(
         while len(unsure):
             before = worths[unsure][:, stage]
             after = worths_without(game, take(items, unsure), idle[unsure], coalitions[stage])
-            changed = abs(after - before) > ROUNDING * abs(before)
+            changed = abs(after - before) > NEGLIGIBLE * abs(before)
             has_changed = changed.any(axis=1)
             unsure = unsure[has_changed]
             if not len(unsure):
@@ -48,4 +48,4 @@ def _acting_features(
     """Take the suspects out of each item's one coalition in turn: which ones change its worth?"""
     is_out_by_then = np.tri(game.n_features + 1, game.n_features, -1, dtype=bool)
     worths = game(items, coalitions[:, None] & ~(suspects[:, None] & is_out_by_then))
-    return suspects & (abs(np.diff(worths)) > ROUNDING * abs(worths[:, 1:]))
+    return suspects & (abs(np.diff(worths)) > NEGLIGIBLE * abs(worths[:, 1:]))

@@ -13,7 +13,7 @@ from typing import Protocol, Self
 
 import numpy as np
 
-from cpshap.batch import Batch
+from cpshap.calls.batch import Batch
 
 UNSEEN_SHARE = 0.25  # `python -m benchmarks --only steps` checks it against exact values.
 # A sample that cannot tell its values from zero is given up after so many orders. It gets longer if

@@ -20,7 +20,7 @@ from cpshap.explainer.result import Result, result_of
 from cpshap.explainer.settings import check_seed
 from cpshap.explainer.subject import subject_of_items, subject_of_rows
 from cpshap.explainer.untrained import column_order, game_without_fit
-from cpshap.forms import as_frame
+from cpshap.game.forms import as_frame
 from cpshap.game.items import ItemsGame
 from cpshap.game.players import NamedPlayers
 from cpshap.game.segments import SegmentGame

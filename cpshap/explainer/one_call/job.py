@@ -10,7 +10,6 @@ import numpy as np
 from tqdm import tqdm
 
 from cpshap.approximators.growing import GrowingSample
-from cpshap.audit import AuditSize
 from cpshap.calls.ledger import Ledger, OutOfCallsError
 from cpshap.coalitions import batches
 from cpshap.engine import Engine, Explanations, Limits
@@ -30,6 +29,7 @@ from cpshap.game.items import ItemsGame
 from cpshap.game.surrogate import ImitatedGame
 from cpshap.game.surrogate_training import train_surrogate
 from cpshap.reference import ITEMS_A_FORMULA, ReferenceValues
+from cpshap.stopping.audit import AuditSize
 
 RANDOM_STREAM = 11  # Other parts draw from other streams of the same seed.
 # Rows that are finished together, and that share their calls under `max_calls`.

@@ -8,7 +8,7 @@ from typing import Self
 
 import numpy as np
 
-from cpshap.batch import Batch
+from cpshap.calls.batch import Batch
 from cpshap.engine.walk import never
 from cpshap.explainer.fitted import Fitted
 from cpshap.explainer.guards import CHANGED

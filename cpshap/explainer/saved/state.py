@@ -18,9 +18,9 @@ from cpshap.explainer.settings import Settings
 from cpshap.explainer.training.data import TrainingData
 from cpshap.explainer.training.trainer import Trainer
 from cpshap.explainer.with_surrogate import Steps, steps_for
-from cpshap.forms import Form
 from cpshap.game.agreement import checked_game
 from cpshap.game.building import compile_if_faithful, general_games, named_stand_ins
+from cpshap.game.forms import Form
 from cpshap.game.masking import TableGame, TreeGame
 from cpshap.game.rows import RowsGame
 from cpshap.game.schema import Schema, require_columns

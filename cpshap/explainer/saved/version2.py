@@ -18,8 +18,8 @@ from cpshap.explainer.guards import UsedRows
 from cpshap.explainer.saved import parts
 from cpshap.explainer.saved.proofs import ModelProof, ResultProof, blends, summarise
 from cpshap.explainer.saved.state import State, WithRows
-from cpshap.forms import Form
 from cpshap.game.cells import row_hashes
+from cpshap.game.forms import Form
 from cpshap.game.schema import Schema
 from cpshap.stopping import StoppingRule
 

@@ -7,6 +7,7 @@ import numpy as np
 from cpshap.approximators.observation import Estimate, FastApproximator, Observation
 from cpshap.approximators.own import OwnExplainer, refuse_swapped
 from cpshap.approximators.probe import ProbeKernelShap
+from cpshap.calls.progress import progress_bar
 from cpshap.explainer.judged import encoded, estimate_by
 from cpshap.explainer.training.data import Stream, TrainingData
 from cpshap.game.rows import RowsGame
@@ -35,15 +36,19 @@ def kernel(data: TrainingData) -> TrainedApproximator:
 
 
 def fastshap(data: TrainingData) -> TrainedApproximator:
-    from cpshap.approximators.fastshap import train_fastshap  # Only now, because it loads torch.
+    # Only now, because they load torch.
+    from cpshap.approximators.fastshap import ObservingFastShap
+    from cpshap.fastshap import train_fastshap
 
-    network = train_fastshap(
-        data.game,
-        data.without_probe,
-        is_probability=data.games[0].predict.output.noun == "probability",
-        rng=data.rng(Stream.FASTSHAP),
-        progress=data.progress,
-    )
+    with progress_bar(data.progress, "FastSHAP", unit="epoch") as bar:
+        trained = train_fastshap(
+            data.game,
+            data.game.everyone,
+            data.reference.seed,
+            inputs=data.without_probe.inputs,
+            after_epoch=bar.update,
+        )
+    network = ObservingFastShap(trained.weights, trained.unit)
     stand_ins = RowsGame(data.games, data.game.schema.background)
     all_masked = encoded(stand_ins, stand_ins.everyone, data.encode).mean(axis=0, keepdims=True)
     return _with_examples(

@@ -10,7 +10,7 @@ import pandas as pd
 from cpshap.approximators.encoding import Encoder
 from cpshap.approximators.observation import Observation
 from cpshap.approximators.probe import draw_probe
-from cpshap.batch import Batch
+from cpshap.calls.batch import Batch
 from cpshap.explainer.judged import observe
 from cpshap.game.codebook import Codebook
 from cpshap.game.masking import TableGame
@@ -26,8 +26,7 @@ class Stream(IntEnum):
     """Each part draws random numbers of its own, apart from the reference's too."""
 
     PROBE = 1
-    FASTSHAP = 2
-    GUIDED = 3
+    GUIDED = 3  # FastSHAP has 2.
 
 
 @dataclass

@@ -10,7 +10,6 @@ from cpshap.approximators.own import OwnExplainer
 from cpshap.approximators.probe import RIDGE
 from cpshap.difficulty import Neighbours
 from cpshap.explainer import judges
-from cpshap.explainer.boosting import boost
 from cpshap.explainer.judged import JudgedApproximator
 from cpshap.explainer.methods import TRAINED_METHODS, ApproximatorKind, Method, check_method
 from cpshap.explainer.settings import Settings
@@ -19,6 +18,7 @@ from cpshap.explainer.training.approximators import TrainedApproximator
 from cpshap.explainer.training.data import TrainingData
 from cpshap.game.surrogate import Surrogate
 from cpshap.game.surrogate_training import calls_to_train, train_surrogate
+from cpshap.regressor import regressor_inputs, train_regressor
 from cpshap.similarity import measure
 
 TRAIN = {
@@ -101,12 +101,8 @@ class Trainer:
                 return judges.LearnedJudge.train(features, similarity)
             return judges.QuantileJudge.train(features, similarity, confidence)
         if method.approximator not in self._paper_regressors:
-            self._paper_regressors[method.approximator] = boost(
-                judges.paper_features(examples, estimate),
-                similarity,
-                rounds=judges.PAPER_ROUNDS,
-                parameters=judges.PAPER_BOOSTER,
-            )
+            inputs = regressor_inputs(examples.inputs, estimate.values, examples.output)
+            self._paper_regressors[method.approximator] = train_regressor(inputs, similarity)
         return judges.PaperJudge(
             regressor=self._paper_regressors[method.approximator],
             difficulty=method.judge if self.own_difficulty is None else self.own_difficulty,

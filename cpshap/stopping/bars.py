@@ -12,21 +12,21 @@ import numpy as np
 from scipy import stats
 
 from cpshap.conformal import check_confidence
-from cpshap.shaking import CAUTION
 from cpshap.similarity import among_largest
 from cpshap.stopping import TIE
+from cpshap.stopping.shaking import CAUTION
 
 # A standard error can be tiny by chance, and one such value would decide its row's score. So this
 # share of each variance is replaced by the mean of the row's variances.
 POOLED_SHARE = 0.1
-ROUNDING = 1e-6  # Of the length of a row's values: no scale is below this.
+LEAST_SCALE = 1e-6  # Of the length of a row's values: no scale is below this.
 
 
 def scales_of(values: np.ndarray, standard_errors: np.ndarray) -> np.ndarray:
     """All three are shaped (rows, features)."""
     variance = standard_errors**2
     pooled = (1 - POOLED_SHARE) * variance + POOLED_SHARE * variance.mean(axis=1, keepdims=True)
-    return np.sqrt(pooled) + ROUNDING * np.linalg.norm(values, axis=1, keepdims=True)
+    return np.sqrt(pooled) + LEAST_SCALE * np.linalg.norm(values, axis=1, keepdims=True)
 
 
 def largest_misses(

@@ -7,8 +7,7 @@ from math import prod
 import numpy as np
 
 from cpshap.coalitions import Game, Items, take
-
-ROUNDING = 1e-12  # A number this small, relative to its neighbours, is a rounding error.
+from cpshap.shapley import NEGLIGIBLE
 
 
 class Batch(Game):
@@ -72,7 +71,7 @@ class Batch(Game):
         It is 0 while no feature has shown an effect.
         """
         span = np.maximum(self._highest[which] - self._lowest[which], self.known_span(which))
-        return np.where(span > ROUNDING * abs(self._highest[which]), span, 0)
+        return np.where(span > NEGLIGIBLE * abs(self._highest[which]), span, 0)
 
     def _noted(
         self, which: np.ndarray, worths: np.ndarray, shape: tuple[int, ...], calls_a_worth: int = 1

@@ -1,4 +1,4 @@
-"""The small amount of torch that both explainer networks share.
+"""The small neural network inside FastSHAP, in torch. The toolkit's network uses it too.
 
 Weights are a plain dictionary drawn from a NumPy generator, so they save without pickle and
 leave torch's global random state alone.

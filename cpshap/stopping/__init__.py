@@ -11,8 +11,8 @@ from typing import Self
 import numpy as np
 
 from cpshap.conformal import SLACK, Forecast, conformal_rank
-from cpshap.shaking import SHAKES, shaken_similarities
 from cpshap.similarity import Similarity, from_angle, to_angle
+from cpshap.stopping.shaking import SHAKES, shaken_similarities
 
 # Hundredths, finer steps near 1, and the fractions that top-k agreement takes.
 THRESHOLDS = np.unique(
