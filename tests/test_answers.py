@@ -121,6 +121,35 @@ def test_only_the_likeliest_label_is_refused(explain, top):
         explain(lambda cells: list(map(top, labelled(cells))), CELLS, target_class="POS")
 
 
+@every_kind
+def test_the_default_class_does_not_depend_on_which_scores_come_first(explain):
+    for cells in (CELLS[1:2], CELLS[2:3]):
+        np.testing.assert_allclose(explain(as_dictionaries, cells).output, positive(cells))
+    with pytest.raises(ValueError, match="change places"):
+        explain(lambda cells: pd.DataFrame(as_dictionaries(cells)), CELLS[1:2])
+
+
+@every_kind
+def test_two_labels_that_happen_to_sum_to_one_keep_their_own_log_odds(explain):
+    def two_labels(cells):
+        scores = expit(cells[:, :2])
+        return [[{"label": "a", "score": a}, {"label": "b", "score": b}] for a, b in scores]
+
+    result = explain(two_labels, np.array([[3.0, -3, 1, 1]]), target_class="a", log_odds=True)
+    np.testing.assert_allclose(result.values[0], [3, 0, 0, 0], atol=1e-9)
+
+
+@every_kind
+def test_columns_are_matched_to_the_classes_as_text(explain):
+    class Named(Cautious):
+        classes_ = [0, 1]
+
+        def predict_proba(self, cells):
+            return pd.DataFrame(both_classes(cells)[:, ::-1], columns=["1", "0"])
+
+    np.testing.assert_allclose(explain(Named(), CELLS, target_class=1).output, positive(CELLS))
+
+
 class Cautious:
     classes_ = ["no", "yes"]
     predict_proba = staticmethod(both_classes)
@@ -157,7 +186,7 @@ class TestSteadiness:
             explain(lambda cells: positive(cells) + rng.normal(0, 1e-3, len(cells)), CELLS)
 
     def test_a_dependence_on_the_batch_is_refused(self, explain):
-        with pytest.raises(ValueError, match="others in its batch"):
+        with pytest.raises(ValueError, match="other rows in its batch"):
             explain(lambda cells: positive(cells - cells.mean()), CELLS)
 
 
@@ -166,10 +195,17 @@ def test_dropout_is_refused_even_if_the_model_is_sure_of_the_whole_items(explain
     rng = np.random.default_rng(0)
 
     def with_dropout(cells):
-        return expit((cells * rng.uniform(0.9, 1.1, cells.shape)).sum(axis=1))
+        """It is unsure only of the copies that keep just one of the two large cells."""
+        return expit((cells * rng.uniform(0.9, 1.1, cells.shape)).sum(axis=1) - 20)
 
     with pytest.raises(ValueError, match="dropout"):
-        explain(with_dropout, np.array([[50.0, 1, 0, 1]]))
+        explain(with_dropout, np.array([[20.0, 1, 20, 1]]))
+
+
+def test_a_large_constant_does_not_hide_randomness():
+    rng = np.random.default_rng(0)
+    with pytest.raises(ValueError, match="randomness"):
+        on_any_game(lambda cells: 1e7 + cells.sum(axis=1) + rng.random(len(cells)), CELLS)
 
 
 @pytest.mark.parametrize("stand_in", ["", "[MASK]"])

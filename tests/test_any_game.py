@@ -1,7 +1,9 @@
 """`cpshap.explain` on a user's own game."""
 
 import numpy as np
+import pandas as pd
 import pytest
+import torch
 from oracles import Blocks, Recorder, by_definition, numeric_table, shapley_of
 
 import cpshap
@@ -75,3 +77,46 @@ def test_rare_effects_are_seen_or_at_least_not_called_certain():
     saw_nothing = ~result.exact & ~result.values.any(axis=1)
     assert saw_nothing.any() and not result.certain_signs()[saw_nothing].any()
     assert not result.certain_top()[saw_nothing].any()
+
+
+class Weighted(list):
+    def __init__(self, weight):
+        super().__init__([1.0])
+        self.weight = weight
+
+
+def holding_itself(weight):
+    item = {"weight": weight}
+    item["self"] = item
+    return item
+
+
+def one_hot_tensor(weight):
+    return weight * torch.eye(1, 3000).roll(1500)[0]  # Its `repr` shows only zeros.
+
+
+@pytest.mark.parametrize(
+    ("make", "weight_of"),
+    [
+        (Weighted, lambda item: item.weight),
+        (holding_itself, lambda item: item["weight"]),
+        (one_hot_tensor, lambda item: item.sum().item()),
+        (lambda n: np.ma.array([9, 9], mask=[0, n == 1], fill_value=9), lambda item: item.count()),
+    ],
+)
+def test_items_and_cells_that_only_look_alike_are_told_apart(make, weight_of):
+    class Each(Game):
+        n_features = 2
+
+        def __call__(self, items, coalitions):
+            return np.array(list(map(weight_of, items)), float)[:, None] * coalitions.sum(axis=-1)
+
+    items = [make(1), make(2)]
+    np.testing.assert_allclose(cpshap.explain(Each(), items).values, [[1, 1], [2, 2]])
+    cells = np.empty(2, object)
+    cells[0], cells[1] = items
+    rows = pd.DataFrame({"cell": cells, "other": [0.0, 5.0]})
+    values = cpshap.shapley_values(
+        lambda some: some.other + [weight_of(cell) for cell in some.cell], rows, background=rows[:1]
+    )
+    np.testing.assert_allclose(values, [[0, 0], [1, 5]])

@@ -201,7 +201,13 @@ def flipped(content):
 
 
 @pytest.mark.parametrize(
-    "damage", [flipped, lambda content: content[: len(content) // 2], lambda _: b"my notes\n"]
+    "damage",
+    [
+        flipped,
+        lambda content: content[: len(content) // 2],
+        lambda _: b"my notes\n",
+        lambda _: b"1",
+    ],
 )
 def test_a_damaged_file_is_refused_before_any_call_and_is_not_touched(damage, path):
     explain(cache=path)

@@ -87,6 +87,6 @@ BAD = {
 
 @pytest.mark.parametrize(("message", "given"), [(m, given) for m in BAD for given in BAD[m]])
 def test_bad_input_is_refused_before_any_explainer_is_trained(monkeypatch, message, given):
-    monkeypatch.setattr(comparison, "run_one", lambda *_: pytest.fail("A run was started."))
+    monkeypatch.setattr(comparison, "outcomes_of", lambda *_: pytest.fail("A run was started."))
     with pytest.raises((ValueError, TypeError), match=message):
         compare(**{"X": X, "y": Y} | given)

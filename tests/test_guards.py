@@ -235,8 +235,9 @@ def test_a_failing_model_raises_its_own_error_and_changes_nothing(error, fails_f
     for step in (explainer.fit, explainer.calibrate, explainer.explain):
         for succeeding_calls in range(4):
             calls_left[0] = succeeding_calls
-            with pytest.raises(error, match="^busy$"):
+            with pytest.raises(error) as raised:
                 step(X[400:])
+            assert str(raised.value) == "busy"
     calls_left[0] = np.inf
     assert explainer.explain(X[300:320]).to_frame().equals(before)
 

@@ -63,7 +63,8 @@ def test_a_linear_model_gets_its_known_values(linear):
 def test_columns_are_matched_by_name(mixed):
     rows = MIXED[180:]
     expected = mixed.explain(rows).to_frame()
-    pd.testing.assert_frame_equal(mixed.explain(rows.iloc[:, ::-1]).to_frame(), expected)
+    found = mixed.explain(rows.iloc[:, ::-1]).to_frame()
+    pd.testing.assert_frame_equal(found, expected, check_like=True)
 
 
 @pytest.mark.parametrize(
@@ -87,7 +88,7 @@ def test_bad_rows_name_the_cause(linear, rows, message):
 
 def test_an_array_takes_the_models_names(linear):
     found = ready(linear.model, X.values).explain(X[180:].iloc[:, ::-1])
-    assert list(found.to_frame())[:5] == list(X)
+    assert found.players() == list(X)[::-1]
     assert_sound(found, linear.model.predict(X[180:]))
 
 

@@ -159,6 +159,7 @@ def test_the_heat_map_and_shaps_plot_show_each_patchs_value(images):
         ({"stand_in": (0.48, 0.45, 0.4)}, COLOUR, "scale from 0 to 1"),
         ({"stand_in": (1.0, 1.0, 1.0)}, COLOUR, "scale from 0 to 1"),
         ({"stand_in": lambda image: image / 255}, COLOUR, "scale from 0 to 1"),
+        ({"stand_in": lambda image: 1.2 * image / 255}, COLOUR, "scale from 0 to 1"),
         ({"stand_in": -1}, COLOUR, "uint8 pixels cannot hold"),
         ({"stand_in": (1, 2)}, COLOUR, "a number, a colour, or an image"),
     ],

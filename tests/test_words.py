@@ -155,6 +155,7 @@ def test_users_text_stays_text():
         ([], {}, "no texts"),
         (["good", "このスープはとても冷たくて残念でした"], {}, "position 1: .* `segments=`"),
         (["ซุปนี้เย็นมากและไม่อร่อยเลย"], {}, "`segments=`"),
+        (["ｺﾉｴｲｶﾞﾊﾄﾃﾓｵﾓｼﾛｶｯﾀ"], {}, "`segments=`"),
         (np.array([["good but cold"]]), {}, "`segments=`"),
         ([["good but cold"], ["dull soup"]], {}, "`segments=`"),
         (pd.DataFrame({"review": ["good"]}), {}, "one column"),

@@ -16,7 +16,7 @@ from cpshap.calls.batch import Batch
 from cpshap.coalitions import Game, Items, batches
 from cpshap.game.surrogate import ImitatedGame, Imitation
 from cpshap.reference import FEWEST_ORDERS, MOST_CALLS
-from cpshap.reference.orders import along_orders, calls_an_order, gains_along
+from cpshap.reference.orders import RunningMean, along_orders, calls_an_order, gains_along
 
 RANDOM_STREAM = 9  # Other parts draw from other streams of the same seed.
 WORTHS_AT_ONCE = 2**20
@@ -85,8 +85,7 @@ class DifferenceSession(Session):
         self.imitation = _imitation_of(self.batch)
         self.surrogate_values = SurrogateValues(self.imitation, settings.seed)
         self.players = self.batch.players(self.batch.everyone)
-        self.sums = np.zeros((len(items), game.n_features))
-        self.sums_of_squares = np.zeros_like(self.sums)
+        self.orders = RunningMean(len(items), game.n_features)
 
     def take_step(self, which: np.ndarray, index: int) -> Step:
         n_before = self.sizes[index - 1] if index else 0
@@ -102,7 +101,7 @@ class DifferenceSession(Session):
             allowed_error=SURROGATES_ERROR_SHARE * np.sqrt(variance.sum(axis=1)),
             most_orders=SURROGATES_ORDERS_AN_ORDER * weight,
         )
-        values = (of_surrogate.values + self.sums[which] / weight) * self.players[which]
+        values = (of_surrogate.values + self.orders.sums[which] / weight) * self.players[which]
         variance = (variance + of_surrogate.errors**2) * self.players[which]
         # The values must sum to the output less the base value. The least certain make it up.
         shortfall = self.batch.output(which) - self.batch.base(which) - values.sum(axis=1)
@@ -126,9 +125,7 @@ class DifferenceSession(Session):
             places = rng.random((len(numbers), 1, d)).argsort(axis=-1)
             worths_an_item = len(numbers) * calls_an_order(d) + self.batch.n_stand_ins
             for part in batches(len(which), WORTHS_AT_ONCE // worths_an_item):
-                gains = self._gains(which[part], tickets, places)
-                self.sums[which[part]] += gains.sum(axis=1)
-                self.sums_of_squares[which[part]] += (gains**2).sum(axis=1)
+                self.orders.add(which[part], self._gains(which[part], tickets, places))
 
     def _gains(self, which: np.ndarray, tickets: np.ndarray, places: np.ndarray) -> np.ndarray:
         """An unbiased estimate of the difference's values from each order: (items, orders, d)."""
@@ -153,12 +150,15 @@ class DifferenceSession(Session):
         guess = NOISE_OVER_MISS**2 * mean_square_miss[:, None] * _as_shares(in_play)
         if n_orders == 0:
             return guess
-        scatter = (self.sums_of_squares[which] - self.sums[which] ** 2 / n_orders).clip(min=0)
-        return (GUESS_WEIGHT * guess + scatter) / (GUESS_WEIGHT + n_orders - 1)
+        return (GUESS_WEIGHT * guess + self.orders.scatter(which)) / (GUESS_WEIGHT + n_orders - 1)
 
 
 def _imitation_of(batch: Batch) -> Imitation:
-    """The surrogate on the batch's items. A batch's game may be another batch."""
+    """The surrogate on the batch's items.
+
+    A batch's items are positions in its game, which may be a batch again. So we follow those
+    positions inwards until we reach the table's own game.
+    """
     game: Game = batch
     positions = batch.everyone
     while isinstance(game, Batch):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from cpshap.game.cells import as_floats, as_seconds, comparable, holds_numbers, holds_times
+from cpshap.game.cells import as_quantities, as_text, has_order
 
 MAX_LEVELS = 24
 FARTHEST = 1e6  # In standard deviations: keeps a wild cell within single precision.
@@ -29,10 +29,7 @@ class Encoder:
     @classmethod
     def learn(cls, rows: pd.DataFrame) -> "Encoder":
         """The same rows always give the same encoder, so a saved file need not hold it."""
-        levels = [
-            None if holds_numbers(column) or holds_times(column) else _commonest(column)
-            for _, column in rows.items()
-        ]
+        levels = [None if has_order(column) else _commonest(column) for _, column in rows.items()]
         has_gaps = rows.isna().any().tolist()
         raw = np.ma.masked_invalid(_expand(rows, levels, has_gaps))
         varies = (raw.max(axis=0) > raw.min(axis=0)).filled(False)
@@ -53,14 +50,10 @@ class Encoder:
 
 
 def _commonest(column: pd.Series) -> list[str]:
-    counts = _text(column).value_counts().sort_index()  # Ties stay in alphabetical order.
+    counts = as_text(column).value_counts().sort_index()  # Ties stay in alphabetical order.
     counts = counts.sort_values(ascending=False, kind="stable")
     repeated = counts.index[counts > 1]  # Nothing can be learned from a name that one row has.
     return repeated[:MAX_LEVELS].tolist() or [""]  # Every column needs an input.
-
-
-def _text(column: pd.Series) -> pd.Series:
-    return comparable(column).astype(object).map(str, na_action="ignore")
 
 
 def _expand(rows: pd.DataFrame, levels: list[list[str] | None], has_gaps: list[bool]) -> np.ndarray:
@@ -72,12 +65,10 @@ def _expand(rows: pd.DataFrame, levels: list[list[str] | None], has_gaps: list[b
     blocks = []
     for (_, column), known, flagged in zip(rows.items(), levels, has_gaps, strict=True):
         if known is not None:
-            codes = pd.Index(known, dtype=object).get_indexer(_text(column))
+            codes = pd.Index(known, dtype=object).get_indexer(as_text(column))
             blocks.append(codes[:, None] == np.arange(len(known)))
-        elif holds_times(column):
-            blocks.append(as_seconds(column))
         else:
-            blocks.append(as_floats(column))
+            blocks.append(as_quantities(column))
         if flagged:
             blocks.append(column.isna().to_numpy())
     return np.column_stack(blocks).astype(np.float64, copy=False)

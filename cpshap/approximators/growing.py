@@ -10,6 +10,7 @@ from typing import ClassVar
 import numpy as np
 
 from cpshap.approximators.pairs import PairSession
+from cpshap.approximators.settings import SampleSettings
 from cpshap.approximators.steps import Probe, Session, Step
 from cpshap.coalitions import Game, Items
 from cpshap.reference.orders import OrderSample
@@ -19,37 +20,13 @@ FEWEST_FEATURES_FOR_PAIRS = 5  # With fewer, exact values cost hardly more than 
 SHARE_OF_EXACT_IN_PAIRS = 0.6
 SHARE_OF_EXACT_IN_PASSES = 0.5
 SEED_OFFSET = 1  # From the reference's seed, or the two would share their errors.
-ONE_PASS_ERROR = 1.5  # In files of version 2, one pass's error is this x |value| / sqrt(B).
 
 
 @dataclass(frozen=True)
-class GrowingSample:
+class GrowingSample(SampleSettings):
     """An approximator that needs no training. Chapter 16 explains and tests its settings."""
 
     VERSION: ClassVar[int] = 1
-
-    seed: int = 0
-    # How the sample grows.
-    first_pairs: int = 8  # The least that a step adds, if that is from d / 8 to d / 2.
-    last_pairs: int = 512  # Or two for each feature, if that is more.
-    last_orders: int = 200  # Over all background rows; or two passes, if that is more.
-    growth: float = 1.5
-    candidates: int = 16  # Each new pair is the one of so many that is least like the earlier ones.
-    # The Gaussian process: see `gaussian_process`.
-    order: float = 1.5  # The higher, the more features are expected to act together.
-    interaction: float = 0.1  # The weight of interactions, beside single effects.
-    trust: float = 3.0  # The weight of the fast values' direction.
-    noise: float = 0.0005  # The variance of the part of a contrast that is left unexplained.
-    # How it learns which features matter, and how far its errors are believed: see `pairs`.
-    floor: float = 0.1  # Added to every feature's importance, as a share of the mean.
-    refit_pairs: int = 40  # A sample k times smaller than this is refitted k times, up to 3.
-    caution: float = 64.0  # Errors from m pairs are multiplied by 1 + caution / m.
-    last_chance: float = 0.6  # Multiplies the last step's errors, since the reference comes next.
-    # The proxy for a probability: see `proxy`.
-    proxy_pairs: int = 2048
-    proxy_ridge: float = 0.05
-    # A file of version 2 was calibrated on one pass's errors in proportion to its values.
-    has_proportional_errors: bool = False
 
     def sizes(self, game: Game) -> list[int]:
         """The pairs, or over a background the passes, that an item has had after each step."""
@@ -85,20 +62,17 @@ class GrowingSample:
         """`prior` holds fast values, and `probe` the `(pairs, worths)` already paid for."""
         if game.n_stand_ins > 1:
             return OrderSession(self, game, items)
-        return PairSession(self, game, items, prior, probe)
+        return PairSession(self, self.sizes(game), game, items, prior, probe)
 
 
 class OrderSession(Session):
     def __init__(self, settings: GrowingSample, game: Game, items: Items) -> None:
-        self.settings = settings
         self.sizes = settings.sizes(game)
         super().__init__(game, items, len(self.sizes))
         self.sample = OrderSample(self.batch, self.batch.everyone, settings.seed + SEED_OFFSET)
 
     def take_step(self, which: np.ndarray, index: int) -> Step:
         values = self.sample.grow(which, self.sizes[index])
-        if self.sizes[index] == 1 and self.settings.has_proportional_errors:
-            return Step(values, ONE_PASS_ERROR * abs(values) / np.sqrt(self.batch.n_stand_ins))
         return Step(values, self.sample.errors(which))
 
     def errors_for_bars(self, which: np.ndarray, errors: np.ndarray) -> np.ndarray:

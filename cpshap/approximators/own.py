@@ -15,6 +15,10 @@ from cpshap.similarity import direction
 TRIAL_ROWS = 24
 NOISE_FACTOR = 3  # Another batch may move the values this many times as far as sampling does,
 SHARE_OF_LENGTH = 1e-3  # and by this share of their length.
+# When columns count as swapped: see `refuse_swapped`.
+ROWS_TO_TELL = 30
+GAIN_IF_SWAPPED = 0.5
+SHORTFALL_IF_SWAPPED = 0.75
 
 
 @dataclass(frozen=True)
@@ -63,12 +67,16 @@ class OwnExplainer:
 
 def refuse_swapped(values: np.ndarray, reference: np.ndarray, names: list[Hashable]) -> None:
     """Refuse values that fit the reference far better with their columns in another order."""
-    fit = direction(values).T @ direction(reference) / len(values)  # Its trace is the mean cosine.
+    # Entry (i, j) is what column i adds to the mean cosine, if it is taken for feature j.
+    fit = direction(values).T @ direction(reference) / len(values)
     match = linear_sum_assignment(fit, maximize=True)[1]
+    shortfall_as_given = 1 - np.trace(fit)
+    shortfall_if_matched = 1 - np.trace(fit[:, match])
+    # How much more each column is like its match than like its own feature, over the rows.
     alike = direction(values.T) @ direction(reference.T).T
     gains = alike[np.arange(len(match)), match] - np.maximum(alike.diagonal(), 0)
-    better = np.trace(fit[:, match])
-    if len(values) >= 30 and gains.max() > 0.5 and 1 - better < 0.75 * (1 - np.trace(fit)):
+    is_much_better = shortfall_if_matched < SHORTFALL_IF_SWAPPED * shortfall_as_given
+    if len(values) >= ROWS_TO_TELL and gains.max() > GAIN_IF_SWAPPED and is_much_better:
         column = gains.argmax()
         raise ValueError(
             f"`explainer` seems to return its columns in another order: its values for "

@@ -8,7 +8,6 @@ Each step evaluates more pairs of coalitions, and then for each item:
 """
 
 from threading import Lock
-from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.special import logit
@@ -16,13 +15,11 @@ from threadpoolctl import ThreadpoolController
 
 from cpshap.approximators.gaussian_process import LARGEST_RATE, GaussianProcess, Kernel
 from cpshap.approximators.proxy import FREE_PAIRS_A_PAIR, Proxy, fit_proxy
+from cpshap.approximators.settings import SampleSettings
 from cpshap.approximators.spread import spread_pairs
 from cpshap.approximators.steps import Probe, Session, Step
 from cpshap.coalitions import Game, Items, batches, with_complements
 from cpshap.similarity import direction
-
-if TYPE_CHECKING:
-    from cpshap.approximators.growing import GrowingSample
 
 CELLS_AT_ONCE = 2**16  # Of the items' matrices, which then stay in the processor's cache.
 FIRST_IMPORTANCE = 0.5  # Every feature's, before any step, beside 1 for the fast values.
@@ -41,13 +38,13 @@ _LIMITING = Lock()
 class PairSession(Session):
     def __init__(
         self,
-        settings: "GrowingSample",
+        settings: SampleSettings,
+        sizes: list[int],
         game: Game,
         items: Items,
         prior: np.ndarray | None,
         probe: Probe | None,
     ) -> None:
-        sizes = settings.sizes(game)
         super().__init__(game, items, len(sizes))
         self.settings = settings
         n_items = len(items)
@@ -87,6 +84,7 @@ class PairSession(Session):
         return Step(values, errors)
 
     def _estimate(self, which: np.ndarray, signs: np.ndarray) -> Step:
+        """The three stages of this file's docstring, for a few items."""
         worths = self.worths[which, :, : len(signs)]
         # Each item is fitted in units of its largest contrast.
         contrasts = worths[:, 0] - worths[:, 1]

@@ -11,7 +11,7 @@ import numpy as np
 from cpshap.approximators.steps import Step
 from cpshap.coalitions import batches
 from cpshap.game.surrogate import Imitation
-from cpshap.reference.orders import along_orders, gains_along
+from cpshap.reference.orders import RunningMean, along_orders, gains_along
 
 RANDOM_STREAM = 10  # Other parts draw from other streams of the same seed.
 FIRST_ORDERS = 375
@@ -28,44 +28,35 @@ def draw_stand_ins(weights: np.ndarray, tickets: np.ndarray) -> np.ndarray:
 
 
 class SurrogateValues:
-    """The passes that each item has had so far, as running sums."""
+    """The passes that each item has had so far."""
 
     def __init__(self, imitation: Imitation, seed: int) -> None:
         self.imitation = imitation
         self.seed = seed
-        n_items = len(imitation.outputs)
         self.n_extra = int(EXTRA_TURNS * imitation.n_stand_ins)
         self.n_turns = imitation.n_stand_ins + self.n_extra
-        self.sums = np.zeros((n_items, imitation.n_features))
-        self.sums_of_squares = np.zeros_like(self.sums)
-        self.n_passes = np.zeros(n_items, int)
+        self.passes = RunningMean(len(imitation.outputs), imitation.n_features)
 
     def refined(self, which: np.ndarray, allowed_error: np.ndarray, most_orders: float) -> Step:
         """Add to each item's passes until its errors' length is allowed, up to `most_orders`."""
-        self._grow(which[self.n_passes[which] == 0])
+        self._grow(which[self.passes.counts[which] == 0])
         while True:
-            n_passes = self.n_passes[which, None]
-            values = self.sums[which] / n_passes
-            scatter = (self.sums_of_squares[which] / n_passes - values**2).clip(min=0)
-            errors = np.sqrt(scatter / (n_passes - 1))
+            errors = self.passes.standard_errors(which)
             is_rough = np.linalg.norm(errors, axis=1) > allowed_error
-            can_grow = GROWTH * self.n_passes[which] * self.n_turns <= most_orders
+            can_grow = GROWTH * self.passes.counts[which] * self.n_turns <= most_orders
             if not (is_rough & can_grow).any():
-                return Step(values, errors)
+                return Step(self.passes.mean(which), errors)
             self._grow(which[is_rough & can_grow])
 
     def _grow(self, which: np.ndarray) -> None:
         d = self.imitation.n_features
         first_passes = max(ceil(FIRST_ORDERS / self.n_turns), 2)
-        before = self.n_passes[which]
+        before = self.passes.counts[which]
         for n_before in np.unique(before).tolist():
             some = which[before == n_before]
             passes = range(n_before, max(GROWTH * n_before, first_passes))
             for part in batches(len(passes), COALITION_CELLS // (2 * d * d * self.n_turns)):
-                by_pass = self._values_by_pass(some, passes[part])
-                self.sums[some] += by_pass.sum(axis=1)
-                self.sums_of_squares[some] += (by_pass**2).sum(axis=1)
-            self.n_passes[some] = passes.stop
+                self.passes.add(some, self._values_by_pass(some, passes[part]))
 
     def _values_by_pass(self, which: np.ndarray, passes: range) -> np.ndarray:
         """An unbiased estimate from each pass, shaped (items, passes, features)."""

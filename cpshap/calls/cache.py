@@ -31,9 +31,9 @@ class Cache:
     """The file as one run uses it. A run is one call of `explain`, `fit` or another method."""
 
     def __init__(self, path: FilePath) -> None:
-        self.path = Path(path).absolute()
+        self.path = Path(path).expanduser().absolute()
         if not self.path.parent.is_dir():
-            raise FileNotFoundError(f"The folder of the cache {self.path} does not exist.")
+            raise FileNotFoundError(f"`cache` is {self.path}, whose folder does not exist.")
         if self.path.exists() and not self.path.is_file():
             raise ValueError(f"The cache {self.path} must be an ordinary file.")
         self._run = secrets.randbits(63)
@@ -92,6 +92,8 @@ class Cache:
     def _read(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Every entry's key, output and run, in the order of the keys."""
         with self._opened() as database:
+            if self.path.stat().st_size == 1:  # SQLite would take it for empty, and write over it.
+                raise sqlite3.DatabaseError("it is not a database")
             if database.execute("SELECT 1 FROM sqlite_master WHERE name != ?", [TABLE]).fetchall():
                 raise sqlite3.DatabaseError("it is a database of another kind")
             database.execute(f"CREATE TABLE IF NOT EXISTS {TABLE} (run INTEGER, entries BLOB)")

@@ -5,7 +5,7 @@ the many layers in between need not pass it along.
 """
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from math import inf
@@ -22,8 +22,16 @@ NOTHING_KEPT = (
 )
 
 
-class OutOfCallsError(Exception):
-    """The next model calls would pass the ledger's ceiling, so none of them was made."""
+class OutOfCalls(BaseException):
+    """The next model calls would pass the ledger's ceiling, so none of them was made.
+
+    It is a signal and no error, so a handler of the model's errors must not catch it.
+    """
+
+
+def within_budget() -> AbstractContextManager[None]:
+    """The work inside ends quietly at the first model call that the ledger refuses."""
+    return suppress(OutOfCalls)
 
 
 @dataclass
@@ -55,7 +63,7 @@ class Ledger:
     def require(self, n_rows: int) -> None:
         if n_rows > self.calls_left:
             self.refusals += 1
-            raise OutOfCallsError
+            raise OutOfCalls
 
     def spare(self, n_rows: int) -> None:
         """They count towards the ceiling all the same, so that a repeated job has the same plan."""
@@ -98,7 +106,10 @@ _current: ContextVar[Ledger | None] = ContextVar("ledger", default=None)
 
 
 def current_ledger(model: object) -> Ledger:
-    """The open ledger if it is this model's, and else a blank one."""
+    """The open ledger if it is this model's. Else a blank one, which nobody reads.
+
+    A user's function may itself call cpshap on another model, whose calls are not this work's.
+    """
     ledger = _current.get()
     return ledger if ledger is not None and ledger.model is model else Ledger(model)
 

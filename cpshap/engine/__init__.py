@@ -3,10 +3,9 @@
 - `walk`: the steps that an item takes, and the loop over them.
 - `evidence`: comparing the calibration items' steps with their reference.
 - `limits`: what calibration finds, and how that decides where an item stops.
-- `truth`: the reference, for calibration and for the items that stop nowhere.
+- `source`: the reference, for calibration and for the items that stop nowhere.
 - `explanations`: what comes out.
 - `core`: the `Engine`, which runs the loop to calibrate and to explain.
-- `auditing`: calibrating for one threshold, at the least cost in calls.
 """
 
 from cpshap.engine.core import Engine

@@ -1,7 +1,6 @@
 """The `Engine`: calibrate the steps of an approximator on a game, and then explain new items."""
 
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from numbers import Integral, Real
@@ -11,13 +10,13 @@ import numpy as np
 from cpshap.approximators.growing import GrowingSample
 from cpshap.approximators.steps import Approximator
 from cpshap.calls.batch import Batch
-from cpshap.calls.ledger import OutOfCallsError
+from cpshap.calls.ledger import within_budget
 from cpshap.coalitions import Game, Items, batches, take
 from cpshap.conformal import Forecast, conformal_rank
 from cpshap.engine.evidence import Notes, TakenStep, items_to_trace
 from cpshap.engine.explanations import Explanations
 from cpshap.engine.limits import Limits, Trace
-from cpshap.engine.truth import TruthSource, needs_exact_values
+from cpshap.engine.source import ReferenceSource
 from cpshap.engine.walk import RatedValues, StepZero, never, walk
 from cpshap.reference import Precision, ReferenceValues
 from cpshap.similarity import Measure, Similarity, from_angle, measure
@@ -61,7 +60,7 @@ class Engine:
         if not (isinstance(self.seed, Integral) and self.seed >= 0):
             raise ValueError(f"`seed` must be an integer from 0, not {self.seed!r}.")
         steps = self.approximator
-        seed = self._truth.seed
+        seed = self._source.seed
         if isinstance(steps, GrowingSample) and steps.shares_orders_with(self.game, seed):
             raise ValueError(
                 "With these seeds the steps would repeat the reference's own sample, and look "
@@ -85,26 +84,29 @@ class Engine:
         steps: bool = True,
         reference: ReferenceValues | None = None,
         least_doubt: float = 0,
+        min_similarity: float | None = None,
     ) -> Limits:
         """Compare the steps with the reference, on items like those to explain.
 
         Without `steps`, only the first is calibrated, and a doubtful item will get the reference
         at once. Pass the items' `reference` if you have it already, or want a refined one.
-        `least_doubt` saves calls: an item whose doubt is below it has no further step.
+        `least_doubt` saves calls: an item whose doubt is below it has no further step. With
+        `min_similarity`, the few items that decide its limit get a finer reference.
         """
         conformal_rank(len(items), confidence)  # Too few items are refused before any call.
         most_steps = None if steps else 1
         is_traced = items_to_trace(len(items), confidence) if steps else np.ones(len(items), bool)
         notes = self._take_notes(items, reference, is_traced, most_steps, least_doubt)
-        return self.limits_from(notes, confidence, wants_steps=steps, least_doubt=least_doubt)
-
-    def limits_from(
-        self, notes: Notes, confidence: float, *, wants_steps: bool, least_doubt: float
-    ) -> Limits:
+        if min_similarity is not None:
+            notes = notes.sharpened(
+                lambda which, finer: self.reference(take(items, which), finer),
+                min_similarity,
+                confidence,
+            )
         limits = Limits.of(
             notes.evidence(),
             confidence,
-            wants_steps=wants_steps,
+            wants_steps=steps,
             trusts_reference=self.trusts_reference,
         )
         return replace(limits, measure=self.measure.name, least_doubt=least_doubt)
@@ -143,7 +145,7 @@ class Engine:
         check_threshold(min_similarity, self.measure)
         found = Explanations.zeros(len(items), self._width(items))
         for positions, batch in self._batches(items):
-            part = self._truth.recompute(batch, batch.everyone, min_similarity, confidence)
+            part = self._source.recompute(batch, batch.everyone, min_similarity, confidence)
             if not part.recomputed.all():
                 self._give_unclaimed_steps(part, batch)
             found.put(positions, _with_ends_and_calls(part, batch))
@@ -179,7 +181,7 @@ class Engine:
         found = ReferenceValues.zeros(len(items), self._width(items))
         for positions, game in self._by_size(items):
             batch = Batch(game, take(items, positions))
-            part = self._truth.reference(batch, min_similarity, confidence, progress)
+            part = self._source.reference(batch, min_similarity, confidence, progress)
             found.values[positions, : game.n_features] = part.values
             found.errors[positions, : game.n_features] = part.errors
             found.is_exact[positions] = part.is_exact
@@ -195,7 +197,7 @@ class Engine:
         steps = self.approximator or GrowingSample(seed=self.seed)
         return walk(batch, self.step_zero, steps, self.measure, stops, most_steps, least_doubt)
 
-    def calibration_steps(
+    def _calibration_steps(
         self, items: Items, is_traced: np.ndarray, most_steps: int | None, least_doubt: float
     ) -> Iterator[TakenStep]:
         """Give every item its first step, and the traced items all of theirs."""
@@ -216,13 +218,13 @@ class Engine:
             reference = self.reference(items)
         if len(reference.values) != len(items):
             raise ValueError(f"`reference` is for {len(reference.values)} items, not {len(items)}.")
-        steps = self.calibration_steps(items, is_traced, most_steps, least_doubt)
+        steps = list(self._calibration_steps(items, is_traced, most_steps, least_doubt))
         return Notes(self.measure, reference, is_traced, steps)
 
     def _give_unclaimed_steps(self, found: Explanations, batch: Batch) -> None:
         """For items without a reference. With a sampler, only the free first step is taken."""
         most_steps = None if self.sampler is None else 1
-        with suppress(OutOfCallsError):
+        with within_budget():
             for rated, _ in self.walk(
                 batch, lambda rated: found.recomputed[rated.which], most_steps
             ):
@@ -232,35 +234,42 @@ class Engine:
                 found.similarity[rated.which[takes]] = predicted
 
     def _deliver(self, batch: Batch, limits: Limits, threshold: float | None) -> Explanations:
+        """Each item keeps the step at which it stops. The others get the reference."""
         found = Explanations.zeros(len(batch.everyone), batch.n_features)
         is_pending = np.ones(len(batch.everyone), bool)
-        most_steps = limits.most_steps
-        stops: Stops = partial(limits.stops, threshold=threshold)
-        if threshold is not None and not self._steps_can_reach(threshold, limits):
-            # With a sampler the first step is free, and the items may need it if calls run out.
-            most_steps = 0 if self.sampler is None else 1
-            stops = never
-        stops = self._or_without_effect(stops, batch)
         multiplier = limits.bar_multiplier(threshold)
         taken = []
-        with suppress(OutOfCallsError):
-            for rated, has_stopped in self.walk(batch, stops, most_steps, limits.least_doubt):
+        with within_budget():
+            for rated, has_stopped in self._walk_under(limits, batch, threshold):
                 taken.append(rated)
-                if threshold is not None:  # These have left the walk, but earned no promise.
-                    has_stopped = has_stopped & ~self._is_without_effect(batch, rated)
-                quality = limits.quality(rated, threshold, self.measure.lowest)
                 stopped = rated.which[has_stopped]
+                quality = limits.quality(rated, threshold, self.measure.lowest)
                 found.values[stopped] = rated.values[has_stopped]
-                if len(stopped):
-                    found.errors[stopped] = _bars(multiplier, rated.scales[has_stopped])
+                found.errors[stopped] = _bars(multiplier, rated.scales[has_stopped])
                 found.put_quality(stopped, quality.take(has_stopped))
                 is_pending[stopped] = False
         if is_pending.any():
             pending = np.flatnonzero(is_pending)
-            found.put(pending, self._truth.recompute(batch, pending, threshold, limits.confidence))
+            found.put(pending, self._source.recompute(batch, pending, threshold, limits.confidence))
         if threshold is not None and found.unsettled.any():
             self._fall_back(found, taken, limits, threshold)
         return _with_ends_and_calls(found, batch)
+
+    def _walk_under(
+        self, limits: Limits, batch: Batch, threshold: float | None
+    ) -> Iterator[tuple[RatedValues, np.ndarray]]:
+        """Each step, with a flag for each item that the limits let keep it."""
+        most_steps = limits.most_steps
+        stops: Stops = partial(limits.stops, threshold=threshold)
+        if threshold is not None and not limits.can_reach(threshold, self.measure):
+            # With a sampler the first step is free, and the items may need it if calls run out.
+            most_steps = 0 if self.sampler is None else 1
+            stops = never
+        stops = self._or_without_effect(stops, batch)
+        for rated, has_stopped in self.walk(batch, stops, most_steps, limits.least_doubt):
+            if threshold is not None:  # Those without effect leave the walk, but earn no promise.
+                has_stopped = has_stopped & ~self._is_without_effect(batch, rated)
+            yield rated, has_stopped
 
     def _is_without_effect(self, batch: Batch, rated: RatedValues) -> np.ndarray:
         """The items with no span yet, for which no step can vouch, unless samples are trusted."""
@@ -279,8 +288,10 @@ class Engine:
         multiplier = limits.bar_multiplier_if_cut_short()
         for rated in taken:
             is_better = has_no_reference[rated.which]
-            if rated.errors is not None:
-                is_better |= np.linalg.norm(rated.errors, axis=1) < reference_errors[rated.which]
+            if rated.standard_errors is not None:
+                is_better |= (
+                    np.linalg.norm(rated.standard_errors, axis=1) < reference_errors[rated.which]
+                )
             keeps = found.unsettled[rated.which] & is_better
             if keeps.any():
                 items = rated.which[keeps]
@@ -291,16 +302,9 @@ class Engine:
                 found.standard_errors[items] = 0
                 found.recomputed[items] = False
 
-    def _steps_can_reach(self, threshold: float, limits: Limits) -> bool:
-        if limits.has_older_intervals:
-            return True
-        if needs_exact_values(self.measure, threshold):
-            return False
-        return limits.stops_mostly_good(threshold)
-
     @cached_property
-    def _truth(self) -> TruthSource:
-        return TruthSource(
+    def _source(self) -> ReferenceSource:
+        return ReferenceSource(
             measure=self.measure,
             seed=self.seed if self.trusts_reference else self.seed + FRESH_SEED_OFFSET,
             n_coalitions=self.reference_coalitions,

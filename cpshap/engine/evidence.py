@@ -1,21 +1,25 @@
 """Noting how each step of the calibration items compares with their reference."""
 
-from collections.abc import Iterable
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from numpy.linalg import norm
 
-from cpshap.conformal import Calibration, Forecast
+from cpshap.conformal import Calibration, Forecast, conformal_rank
 from cpshap.engine.limits import Evidence, Trace
 from cpshap.engine.walk import RatedValues
 from cpshap.reference import ReferenceValues
-from cpshap.similarity import Measure
+from cpshap.similarity import Measure, from_angle, to_angle
+from cpshap.stopping import scores_at
 from cpshap.stopping.bars import largest_misses
 from cpshap.stopping.shaking import Range, plausible_similarity
 
 # A traced item takes every step. More than these would hardly sharpen the stopping rule.
 ITEMS_TO_TRACE = 500
 FAILURES_TO_TRACE = 10  # At a high confidence, enough items that so many may fail.
+FINER_ANGLE = 0.5  # Of the threshold's.
+MOST_ROUNDS = 4
 
 
 def items_to_trace(n_items: int, confidence: float) -> np.ndarray:
@@ -40,11 +44,12 @@ class Notes:
         measure: Measure,
         reference: ReferenceValues,
         is_traced: np.ndarray,
-        steps: Iterable[TakenStep],
+        steps: list[TakenStep],
     ) -> None:
         self.measure = measure
         self.reference = reference
         self.is_traced = is_traced
+        self.steps = steps
         self.doubts: list[np.ndarray] = []
         self.lowest: list[np.ndarray] = []
         self.bar_scores: list[np.ndarray] = []
@@ -73,6 +78,40 @@ class Notes:
             self.first_positions.append(positions)
             self.first_forecasts.append(rated.forecast)
             self.first_highest[positions] = plausible.highest
+
+    def sharpened(
+        self,
+        reference_for: Callable[[np.ndarray, float], ReferenceValues],
+        threshold: float,
+        confidence: float,
+    ) -> "Notes":
+        """The same steps, with a finer reference for the few items that decide this limit.
+
+        A reference's error counts against an item, so a rough one lowers the limit, and every later
+        item pays for that. A fine one for all the items would cost more than it saves.
+        `reference_for` takes positions and the similarity to refine for.
+        """
+        traced = np.flatnonzero(self.is_traced)
+        n_deciding = len(traced) + 1 - conformal_rank(len(traced), confidence)
+        finer_threshold = float(from_angle(FINER_ANGLE * np.asarray(to_angle(threshold))))
+        reference = self.reference.take(np.arange(len(self.is_traced)))  # A copy.
+        is_fine = reference.is_exact | (finer_threshold == threshold)
+        notes = self
+        for _ in range(MOST_ROUNDS):
+            trace = notes.trace()
+            scores = scores_at(trace.doubts, trace.similarities, threshold)
+            lowest = np.argsort(scores, kind="stable")[:n_deciding]
+            due = traced[lowest[np.isfinite(scores[lowest]) & ~is_fine[traced[lowest]]]]
+            if not len(due):
+                break
+            is_fine[due] = True
+            values, errors, _is_exact = reference_for(due, finer_threshold)
+            # It may be no better, if the calls have run out.
+            is_better = norm(errors, axis=1) < norm(reference.errors[due], axis=1)
+            reference.values[due[is_better], : values.shape[1]] = values[is_better]
+            reference.errors[due[is_better], : values.shape[1]] = errors[is_better]
+            notes = Notes(self.measure, reference, self.is_traced, self.steps)
+        return notes
 
     def trace(self) -> Trace:
         return Trace(

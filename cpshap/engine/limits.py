@@ -10,7 +10,7 @@ from scipy.optimize import isotonic_regression
 from cpshap.conformal import SLACK, Calibration, Forecast, check_confidence
 from cpshap.engine.explanations import Quality
 from cpshap.engine.walk import RatedValues
-from cpshap.similarity import to_angle
+from cpshap.similarity import Measure, to_angle
 from cpshap.stopping import StoppingRule, first_step_stretch, reaches, stretched_similarity
 from cpshap.stopping.bars import multiplier_of, scores_where_rows_stop
 
@@ -26,10 +26,10 @@ class Trace:
     """How far off each step's values may be, as an angle."""
     similarities: np.ndarray
     """Their lowest similarity to the true values that the reference makes plausible."""
-    calls: np.ndarray | None
-    """The model calls up to and with each step. Files of version 2 lack them."""
-    bar_scores: np.ndarray | None = None
-    """The largest error among each step's values, in scales. Files of version 2 lack these too."""
+    calls: np.ndarray
+    """The model calls up to and with each step."""
+    bar_scores: np.ndarray
+    """The largest error among each step's values, in scales. It is NaN where there is no step."""
 
     def has_enough_items(self, confidence: float) -> bool:
         level = check_confidence(confidence)
@@ -61,25 +61,27 @@ class Evidence:
     # For intervals. Each item has the plausible similarity that is farthest from its forecast.
     first_step: Calibration
     lowest_similarity: np.ndarray  # For thresholds: each item's lowest plausible one at that step.
-    trace: Trace | None  # Older files that take no steps lack it.
-    first_bar_scores: np.ndarray | None = None  # For error bars. Older files lack them.
+    trace: Trace
+    first_bar_scores: np.ndarray  # For error bars.
 
 
 @dataclass(frozen=True)
 class Limits:
-    """The numbers that keep the guarantee at one confidence. `Engine.calibrate` makes them."""
+    """The numbers that keep the guarantee at one confidence. `Engine.calibrate` makes them.
+
+    They answer three questions about a new item at some step. May it stop (`stops`)? What is said
+    of its similarity (`quality`)? How long are its error bars (`bar_multiplier`)?
+    """
 
     confidence: float
     margin: float  # Of the first step's interval, in difficulties.
     rule: StoppingRule | None  # Without one, an item stops at its first step or not at all.
-    evidence: Evidence | None  # A file of version 2 may lack it.
+    evidence: Evidence
     wants_steps: bool  # Whether `calibrate` was asked for a rule.
     trusts_reference: bool  # Whether a sampled reference was taken for the true values.
-    measure: str | None = None  # The similarity's name. Older files have it elsewhere.
+    measure: str | None = None  # The similarity's name.
     least_doubt: float = 0  # An item's steps ended once its doubt was below this.
-    # Only loading a file sets the last two.
-    surviving_steps: int | None = None  # The steps that still exist as calibrated, if not all.
-    has_older_intervals: bool = False  # Those of versions 1 and 2 may reach below the threshold.
+    surviving_steps: int | None = None  # Set by `load`, if a release has changed the later steps.
 
     @classmethod
     def of(
@@ -87,7 +89,7 @@ class Limits:
     ) -> Self:
         trace = evidence.trace
         rule = None
-        if wants_steps and trace is not None and trace.has_enough_items(confidence):
+        if wants_steps and trace.has_enough_items(confidence):
             rule = StoppingRule.calibrate(trace.doubts, trace.similarities, confidence)
         return cls(
             confidence=float(confidence),
@@ -102,10 +104,6 @@ class Limits:
         """The limits for another confidence, from the same evidence. It costs no model calls."""
         if confidence == self.confidence:
             return self
-        if self.evidence is None:
-            raise ValueError(
-                f"It was saved for a `confidence` of {self.confidence}: call `calibrate`."
-            )
         new = self.of(
             self.evidence,
             confidence,
@@ -129,13 +127,16 @@ class Limits:
             return self.rule.stops(rated.doubt, threshold)
         return self._accepts(rated.forecast, threshold) & rated.has_forecast
 
+    def can_reach(self, threshold: float, measure: Measure) -> bool:
+        """Whether any step is worth taking. If not, every item gets the reference at once."""
+        return not needs_exact_values(measure, threshold) and self.stops_mostly_good(threshold)
+
     def stops_mostly_good(self, threshold: float) -> bool:
         """Whether most of the calibration items that would stop have reached the threshold.
 
         A threshold that the steps seldom reach would still let a few items stop, to use up the
         share that may fail. Most of those would be bad, so it is better that none stops.
         """
-        assert self.evidence is not None and self.evidence.trace is not None
         if self.rule is None:
             stops = self._accepts(self.evidence.first_step.forecast, threshold)
             delivered = self.evidence.lowest_similarity[stops]
@@ -149,9 +150,6 @@ class Limits:
         """What is said of these items, if they stop here. `least` is the measure's minimum."""
         if threshold is None:
             return self._two_sided(rated, least)
-        if self.has_older_intervals:
-            return self._as_in_older_files(rated, least)
-        assert self.evidence is not None and self.evidence.trace is not None
         trace = self.evidence.trace
         lower = np.full(len(rated.which), float(threshold))
         if rated.step == 0 and trace.has_enough_items(self.confidence):
@@ -167,7 +165,6 @@ class Limits:
         The bound is the largest ratio of angle to doubt at any step of the n traced items. A new
         item passes that with a probability of at most 1 / (n + 1).
         """
-        assert self.evidence is not None and self.evidence.trace is not None
         trace = self.evidence.trace
         worst_stretch = np.max(to_angle(trace.similarities) / trace.doubts)
         lower = stretched_similarity(rated.doubt, worst_stretch).clip(least, threshold - SLACK)
@@ -179,12 +176,9 @@ class Limits:
         Had a new item joined the calibration, it could have moved the limit on the doubt by one
         rank. So each item takes its worst score over that range of limits.
         """
-        if self.evidence is None or self.evidence.first_bar_scores is None:
-            return np.inf
         if threshold is None or self.rule is None or self.surviving_steps is not None:
             return multiplier_of(self.evidence.first_bar_scores, self.confidence)
         trace = self.evidence.trace
-        assert trace is not None and trace.bar_scores is not None
         lowest, highest = self.rule.nearby_limits(
             trace.doubts, trace.similarities, threshold, self.confidence
         )
@@ -193,16 +187,13 @@ class Limits:
 
     def bar_multiplier_if_cut_short(self) -> float:
         """As in `if_cut_short`, the largest score at any step of any traced item."""
-        trace = None if self.evidence is None else self.evidence.trace
-        if trace is None or trace.bar_scores is None or np.isnan(trace.bar_scores).all():
-            return np.inf
-        return np.nanmax(trace.bar_scores)
+        scores = self.evidence.trace.bar_scores
+        return np.inf if np.isnan(scores).all() else np.nanmax(scores)
 
     def mean_calls(self, threshold: float, reference_calls: np.ndarray) -> float:
         """What the traced items would cost as new items, given what their reference costs."""
-        assert self.rule is not None and self.evidence is not None
+        assert self.rule is not None
         trace = self.evidence.trace
-        assert trace is not None and trace.calls is not None
         if not self.stops_mostly_good(threshold):
             return float(reference_calls.mean())
         stops = self.rule.stops(trace.doubts, threshold)
@@ -212,7 +203,6 @@ class Limits:
 
     def _accepts(self, forecast: Forecast, threshold: float) -> np.ndarray:
         """Without a rule, a conformal p-value decides whether to keep the first step."""
-        assert self.evidence is not None  # Only a file with a rule can lack it.
         similarities = self.evidence.lowest_similarity + SLACK  # As in `reaches`.
         known = Calibration(self.evidence.first_step.forecast, similarities)
         return known.accepts(forecast, threshold, self.confidence)
@@ -225,12 +215,6 @@ class Limits:
             upper=np.where(rated.has_forecast, upper, 1),
         )
 
-    def _as_in_older_files(self, rated: RatedValues, least: float) -> Quality:
-        if self.rule is None:
-            return self._two_sided(rated, least)
-        lower = self.rule.lower(rated.doubt).clip(min=least)
-        return Quality(rated.forecast.similarity.clip(lower, 1), lower, np.ones(len(lower)))
-
 
 def one_sided(predicted: np.ndarray, lower: np.ndarray) -> Quality:
     """The interval from `lower` to 1, for values that are not exact.
@@ -240,3 +224,8 @@ def one_sided(predicted: np.ndarray, lower: np.ndarray) -> Quality:
     """
     predicted = np.where(lower < 1, np.maximum(predicted, lower), predicted)
     return Quality(np.minimum(predicted, 1 - SLACK), lower, upper=np.ones(len(lower)))
+
+
+def needs_exact_values(measure: Measure, threshold: float) -> bool:
+    """A sample can get a ranking exactly right, but not a direction or a distance."""
+    return threshold == 1 and measure.name in ("cosine", "distance")

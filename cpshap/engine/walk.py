@@ -29,7 +29,7 @@ class FastValues:
     is_unfamiliar: np.ndarray  # Items so unlike the training items that the forecast is void.
     needs_reference: np.ndarray  # Items whose values are void too.
     probe: Probe | None = None
-    errors: np.ndarray | None = None  # Standard errors, if the explainer has any.
+    standard_errors: np.ndarray | None = None  # If the explainer has any.
 
 
 StepZero = Callable[[Batch], FastValues]
@@ -46,7 +46,7 @@ class RatedValues:
     doubt: np.ndarray
     scales: np.ndarray  # The unit of each value's error bar. It is infinite if the doubt is.
     needs_reference: np.ndarray  # These items leave the loop, whatever the limits say.
-    errors: np.ndarray | None = None  # A sample's standard errors.
+    standard_errors: np.ndarray | None = None  # A sample's.
 
     @property
     def has_forecast(self) -> np.ndarray:
@@ -105,7 +105,7 @@ def _start(approximator: Approximator, batch: Batch, fast: FastValues | None) ->
 
 def _from_fast_values(batch: Batch, fast: FastValues) -> RatedValues:
     doubt = forecast_doubt(fast.forecast)
-    errors = fast.errors
+    errors = fast.standard_errors
     if errors is None:  # The doubt is then shared evenly among the values.
         typical_value = np.sqrt(np.mean(fast.values**2, axis=1, keepdims=True))
         angle = doubt.clip(LEAST_ANGLE_FOR_BARS, np.pi)[:, None]
@@ -118,7 +118,7 @@ def _from_fast_values(batch: Batch, fast: FastValues) -> RatedValues:
         doubt=np.where(fast.is_unfamiliar, np.inf, doubt),
         scales=np.where(fast.is_unfamiliar[:, None], np.inf, scales_of(fast.values, errors)),
         needs_reference=fast.needs_reference,
-        errors=fast.errors,
+        standard_errors=fast.standard_errors,
     )
 
 
@@ -133,7 +133,7 @@ def _from_session(session: Session, step: int, which: np.ndarray, measure: Measu
         doubt=doubt,
         scales=scales_of(values, session.errors_for_bars(which, errors)),
         needs_reference=np.zeros(len(which), bool),
-        errors=errors,
+        standard_errors=errors,
     )
 
 

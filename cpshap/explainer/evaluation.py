@@ -67,10 +67,7 @@ def chance_of_so_many(has_failed: np.ndarray, n_calibrated: int | None, confiden
 
 
 def _rows_behind_the_promise(limits: Limits, threshold: float | None) -> int | None:
-    """A file of version 2 may not know."""
+    """None if a loaded file does not say."""
+    is_by_the_rule = threshold is not None and limits.rule is not None
     evidence = limits.evidence
-    if evidence is None:
-        return None
-    if threshold is not None and limits.rule is not None and evidence.trace is not None:
-        return len(evidence.trace.doubts)
-    return len(evidence.lowest_similarity)
+    return len(evidence.trace.doubts if is_by_the_rule else evidence.lowest_similarity) or None

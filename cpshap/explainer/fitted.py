@@ -16,8 +16,8 @@ from cpshap.explainer.training.trainer import Trainer
 from cpshap.explainer.with_surrogate import Steps, for_new_rows, steps_for
 from cpshap.game.agreement import checked_game
 from cpshap.game.building import Table
+from cpshap.game.choosing import OutputChooser
 from cpshap.game.masking import TableGame, TreeGame
-from cpshap.game.outputs import OUTPUT_VERSION
 from cpshap.game.rows import RowsGame
 from cpshap.game.surrogate import ImitatedGame, Surrogate
 from cpshap.reference import Reference
@@ -29,12 +29,12 @@ class Fitted:
     games: list[TableGame]  # One for each explained class.
     reference: Reference
     step_zero: JudgedApproximator | None  # `adaptive` and `surrogate` have none.
-    sample: Steps
+    steps: Steps  # Those after step zero.
     fingerprint: Fingerprint
     training_rows: UsedRows
-    trainer: Trainer | None  # It has the rows of `fit`, which files of versions 1 and 2 lack.
+    trainer: Trainer | None  # It has the rows of `fit`, unless a loaded file lacked them.
     stand_in_positions: np.ndarray | None  # Of the default background, in those rows.
-    output_version: int = OUTPUT_VERSION
+    chooser: type[OutputChooser] = OutputChooser
     surrogate: Surrogate | None = None
 
     @classmethod
@@ -63,7 +63,7 @@ class Fitted:
             games=games,
             reference=reference,
             step_zero=None,
-            sample=GrowingSample(seed=seed),
+            steps=GrowingSample(seed=seed),
             fingerprint=fingerprint,
             training_rows=UsedRows.take(table.rows),
             trainer=trainer,
@@ -82,14 +82,14 @@ class Fitted:
                 settings=settings,
                 step_zero=None,
                 surrogate=self.trainer.surrogate,
-                sample=steps_for(self.games[0], seed),
+                steps=steps_for(self.games[0], seed),
             )
         return replace(
             self,
             settings=settings,
             step_zero=self.trainer.train(method, confidence),
             surrogate=None,
-            sample=GrowingSample(seed=seed),
+            steps=GrowingSample(seed=seed),
         )
 
     @property
@@ -111,7 +111,7 @@ class Fitted:
         """Its items are positions in the game's rows. An offset gives it other samples."""
         plain = Engine(
             game=game,
-            approximator=self.sample,
+            approximator=self.steps,
             similarity=self.settings.similarity,
             step_zero=None if self.step_zero is None else partial(self.step_zero.fast_values, game),
             seed=self.reference.seed + seed_offset,

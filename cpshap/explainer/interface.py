@@ -276,7 +276,7 @@ class ConformalExplainer:
         """A copy that uses another method on the same rows, and reuses the work that they share."""
         fitted = self._checked_fit()
         if fitted.trainer is None:
-            raise RuntimeError("A file of version 1 or 2 has no training rows: call `fit` first.")
+            raise RuntimeError("The loaded file has no training rows: call `fit` first.")
         fitted.check_model()
         other = copy.copy(self)
         other.method = method
@@ -330,6 +330,7 @@ class ConformalExplainer:
         }
         with open(path, "rb") as file:
             self = cls._read(file, str(path), model, given, progress)
+        check_cache(cache, self.random_state)
         self.cache = cache
         return self
 
@@ -368,12 +369,10 @@ class ConformalExplainer:
         allow for the reference's error.
         """
         self._require_calibration()
-        parts = [limits.evidence.first_step for limits in self._limits.values() if limits.evidence]
-        if not parts:
-            raise AttributeError(
-                "This file of version 2 kept nothing about single calibration rows."
-            )
+        parts = [limits.evidence.first_step for limits in self._limits.values()]
         similarities = np.hstack([part.true_similarity for part in parts])
+        if not len(similarities):
+            raise AttributeError("The loaded file kept nothing about single calibration rows.")
         return Calibration(Forecast.join([part.forecast for part in parts]), similarities)
 
     def __copy__(self) -> Self:
@@ -397,11 +396,7 @@ class ConformalExplainer:
         return state
 
     def __setstate__(self, state: dict[str, object]) -> None:
-        """Older pickles lack some attributes, and have one that is gone."""
-        vars(self).update(players=None, trust_reference=False, cache=None)
-        vars(self).update(_limits={}, _pickled=None)
-        vars(self).update(state)
-        vars(self).pop("_paid", None)
+        vars(self).update(pickles.upgraded(state))
 
     def _state(self, with_rows: bool) -> State:
         self._update_limits()
@@ -464,7 +459,7 @@ class ConformalExplainer:
         self._limits = {label: limits.at(confidence) for label, limits in self._limits.items()}
 
     def _engine_as_calibrated(self, game: RowsGame, seed_offset: int = 0) -> Engine:
-        """The limits of an older file trust the reference, whatever the setting says."""
+        """Limits hold only for an engine that trusts the reference as far as they did."""
         engine = self._checked_fit().engine(game, seed_offset)
         if any(limits.trusts_reference for limits in self._limits.values()):
             return replace(engine, trust_reference=True)
@@ -489,7 +484,7 @@ class ConformalExplainer:
         confidence = self._checked_confidence()
         least_doubt = 0.0
         # The steps of this sample would otherwise go on far beyond any need.
-        if isinstance(fitted.sample, DifferenceSample):
+        if isinstance(fitted.steps, DifferenceSample):
             threshold = USUAL_COSINE if rows.threshold is None else rows.threshold
             least_doubt = least_doubt_for(threshold)
         self._limits = {

@@ -1,10 +1,7 @@
 """`Result.plot`: one item's picture, its largest values with their error bars, and its interval."""
 
-from __future__ import annotations
-
 import io
 import warnings
-from typing import TYPE_CHECKING
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -13,11 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties, findfont, get_font
 from matplotlib.patches import Patch
 
-from cpshap.explainer.printing import decimals_for
-from cpshap.explainer.views.view import LOWERS, RAISES
-
-if TYPE_CHECKING:
-    from cpshap.explainer.result import Result
+from cpshap.explainer.views.view import LOWERS, RAISES, OneItem, View, decimals_for
 
 # In inches.
 WIDTH = 6.4
@@ -40,14 +33,13 @@ class AnyScriptFigure(Figure):
         display_svg(drawing.getvalue(), raw=True)
 
 
-def plot_item(result: Result, item: int, max_features: int) -> Figure:
-    values = result.values[item]
-    is_certain = result[item].certain_signs()[0]
-    shown = np.argsort(-abs(values), kind="stable")[:max_features][::-1]
+def plot_item(view: View, item: OneItem, max_features: int) -> Figure:
+    labels = view.labels(item.position, len(item.values))
+    shown = np.argsort(-abs(item.values), kind="stable")[:max_features][::-1]
     heights = [LEAST_HEIGHT_OF_THE_BARS + HEIGHT_A_BAR * len(shown), HEIGHT_OF_THE_BAND]
     charts_height = HEIGHT_OF_THE_LABELS + sum(heights)
-    picture_height = result.view.picture_height(item)
-    names = [*map(str, result.players(item)), *result.view.labels(item, len(values))]
+    picture_height = view.picture_height(item.position)
+    names = [*map(str, view.players(item.position, len(item.values))), *labels]
     figure = plt.figure(
         figsize=(WIDTH, picture_height + charts_height),
         layout="constrained",
@@ -58,12 +50,12 @@ def plot_item(result: Result, item: int, max_features: int) -> Figure:
         parts = figure.add_gridspec(2, height_ratios=[picture_height, charts_height])
         above = figure.add_subfigure(parts[0])
         below = figure.add_subfigure(parts[1])
-        result.view.draw(above.add_subplot(), item, values, is_certain)
+        view.draw(above.add_subplot(), item.position, item.values, item.is_certain)
         bars, band = below.subplots(2, height_ratios=heights)
     else:
         bars, band = figure.subplots(2, height_ratios=heights)
-    _draw_bars(bars, result, item, shown, is_certain[shown])
-    _draw_band(band, result, item)
+    _draw_bars(bars, item, labels, shown)
+    _draw_band(band, item)
     return figure
 
 
@@ -74,13 +66,11 @@ def _has_every_letter(text: str) -> bool:
     return all(letters <= font.get_charmap().keys() for font in fonts)
 
 
-def _draw_bars(
-    axes: Axes, result: Result, item: int, shown: np.ndarray, is_certain: np.ndarray
-) -> None:
+def _draw_bars(axes: Axes, item: OneItem, labels: list[str], shown: np.ndarray) -> None:
     """`shown` holds the positions of the players to draw, from the bottom up."""
-    labels = result.view.labels(item, len(result.values[item]))
-    values = result.values[item][shown]
-    errors = result.errors[item][shown]
+    values = item.values[shown]
+    errors = item.errors[shown]
+    is_certain = item.is_certain[shown]
     places = np.arange(len(shown))
     colours = np.where(values > 0, RAISES, LOWERS)
     fills = np.where(is_certain, colours, "white")
@@ -97,7 +87,7 @@ def _draw_bars(
         label += " (its errors are unknown)"
     elif errors.any():
         axes.errorbar(values, places, xerr=errors, fmt="none", color="#222222", capsize=3)
-        label += f", with {100 * result.confidence:g}% joint error bars"
+        label += f", with {100 * item.confidence:g}% joint error bars"
     axes.set_xlabel(label)
     if not is_certain.all():
         sample = Patch(
@@ -105,20 +95,19 @@ def _draw_bars(
         )
         axes.legend(handles=[sample], loc="best", frameon=False, fontsize=10)
 
-    base_value = np.full(len(result), result.base_value)[item]
-    axes.set_title(f"Output {result.output[item]:.3g}, base value {base_value:.3g}")
+    axes.set_title(f"Output {item.output:.3g}, base value {item.base_value:.3g}")
 
 
-def _draw_band(axes: Axes, result: Result, item: int) -> None:
-    lower = result.lower[item]
-    upper = result.upper[item]
+def _draw_band(axes: Axes, item: OneItem) -> None:
+    lower = item.lower
+    upper = item.upper
     axes.plot([lower, upper], [0, 0], color="#6699CC", linewidth=9, solid_capstyle="butt")
-    axes.plot(result.similarity[item], 0, "o", color="black")
+    axes.plot(item.similarity, 0, "o", color="black")
     span = np.clip(2 * (1 - lower), 0.05, 2)
     axes.set(xlim=(1 - 1.02 * span, 1 + 0.02 * span), yticks=[])
-    axes.set_xlabel(f"Similarity to {result.compared_with} ({result.measure})")
-    places = decimals_for(result.lower[[item]])
-    interval = f"{100 * result.confidence:g}% interval: {lower:.{places}f} to {upper:.{places}f}"
-    if result.unsettled[item]:
+    axes.set_xlabel(item.similarity_label)
+    places = decimals_for(np.array([lower]))
+    interval = f"{100 * item.confidence:g}% interval: {lower:.{places}f} to {upper:.{places}f}"
+    if item.is_unsettled:
         interval = f"Unsettled. {interval}"
-    axes.set_title("Recomputed: the exact values" if result.exact[item] else interval)
+    axes.set_title("Recomputed: the exact values" if item.is_exact else interval)

@@ -15,10 +15,10 @@ from numpy.typing import ArrayLike
 
 from cpshap.coalitions import Items
 from cpshap.engine import Explanations
-from cpshap.explainer import printing
 from cpshap.explainer.promise import Promise
 from cpshap.explainer.subject import Subject
-from cpshap.explainer.views.view import View, by_item, padded
+from cpshap.explainer.views.table import TableView
+from cpshap.explainer.views.view import OneItem, View, by_item, decimals_for, padded
 from cpshap.game.forms import refuse_misaligned
 from cpshap.stopping import bars
 
@@ -27,6 +27,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 LINE_WIDTH = 80
+PREVIEW_ROWS = 8
+PREVIEW_PLAYERS = 2  # Of an item that is no row of a table.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -118,15 +120,15 @@ class Result:
         return replace(self, view=self.view.take(positions), **by_row)
 
     def __repr__(self) -> str:
-        table = printing.preview(self).to_string(max_cols=12, line_width=LINE_WIDTH)
-        return f"{fill(printing.summary(self), LINE_WIDTH)}\n{table}"
+        table = self._preview().to_string(max_cols=12, line_width=LINE_WIDTH)
+        return f"{fill(self._summary(), LINE_WIDTH)}\n{table}"
 
     def _repr_html_(self) -> str:
         cell = '<td style="padding:0 0.5em;text-align:right;white-space:nowrap">'
-        table = printing.preview(self).to_html(border=0).replace("<td>", cell)
+        table = self._preview().to_html(border=0).replace("<td>", cell)
         # The classes stop MathJax from reading dollar signs in the user's names.
         return (
-            f'<div class="tex2jax_ignore mathjax_ignore"><p>{escape(printing.summary(self))}</p>'
+            f'<div class="tex2jax_ignore mathjax_ignore"><p>{escape(self._summary())}</p>'
             f'<div tabindex="0" style="overflow-x:auto">{table}</div></div>'
         )
 
@@ -196,7 +198,61 @@ class Result:
         """
         from cpshap.explainer.plotting import plot_item  # Only now, because it loads Matplotlib.
 
-        return plot_item(self, row, max_features)
+        item = OneItem(
+            position=row,
+            values=self.values[row],
+            errors=self.errors[row],
+            is_certain=self[row].certain_signs()[0],
+            output=self.output[row],
+            base_value=np.full(len(self), self.base_value)[row],
+            confidence=self.confidence,
+            similarity=self.similarity[row],
+            lower=self.lower[row],
+            upper=self.upper[row],
+            similarity_label=f"Similarity to {self.compared_with} ({self.measure})",
+            is_exact=self.exact[row],
+            is_unsettled=self.unsettled[row],
+        )
+        return plot_item(self.view, item, max_features)
+
+    def _summary(self) -> str:
+        noun = self.view.noun + ("" if self.n_explained == 1 else "s")
+        is_a_part = len(self) != self.n_explained
+        count = f"{len(self):,} of {self.n_explained:,}" if is_a_part else f"{len(self):,}"
+        sentences = [
+            f"Shapley values of {count} {noun}, by the method {self.method!r} and "
+            f"{self.total_calls:,} model calls{' for all of those' if is_a_part else ''}.",
+            f"They explain {self.subject}.",
+        ]
+        if not np.ndim(self.base_value):
+            sentences.append(f"Base value {self.base_value:.4g}.")
+        sentences.append(self.promise)
+        if len(self) > PREVIEW_ROWS:
+            sentences.append(f"The first {PREVIEW_ROWS}:")
+        return " ".join(sentences)
+
+    def _preview(self) -> pd.DataFrame:
+        """The first items, with their quality in front."""
+        first = self[:PREVIEW_ROWS]
+        frame = first.to_frame()
+        places = decimals_for(first.lower)
+        parts = [frame.iloc[:, -4:-1].map(lambda number: f"{number:.{places}f}"), frame.iloc[:, -1]]
+        if self.unsettled.any():
+            parts.append(pd.Series(first.unsettled, frame.index, name="unsettled"))
+        if self.has_choice:
+            parts.append(pd.Series(first.target_class, frame.index, name="class"))
+        if isinstance(self.view, TableView):
+            parts.append(frame.iloc[:, :-4].map("{:z.3g}".format))
+        else:
+            largest = [self._largest_values(row) for row in range(len(first))]
+            parts.append(pd.Series(largest, frame.index, name="largest values"))
+        return pd.concat(parts, axis=1)
+
+    def _largest_values(self, row: int) -> str:
+        values = self.values[row]
+        labels = self.view.labels(row, len(values))
+        largest = np.argsort(-abs(values), kind="stable")[:PREVIEW_PLAYERS]
+        return ", ".join(f"{labels[one]} {values[one]:+z.2g}" for one in largest) or "none"
 
     def _positions(self, which: int | slice | ArrayLike) -> np.ndarray:
         if isinstance(which, pd.Series) and which.dtype.kind == "b":

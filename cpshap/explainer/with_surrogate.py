@@ -77,9 +77,11 @@ def _step_zero(measure: Measure, seed: int, batch: Batch) -> FastValues:
     values, errors = session.estimate(batch.everyone, n_orders=0)
     no_one = np.zeros(len(values), bool)
     doubt = sample_doubt(values, errors, measure).clip(max=np.pi)
-    # `forecast_doubt` adds the two up again.
+    # The engine takes centre plus difficulty for the doubt, so the two share it between them.
     forecast = Forecast(ANGLE_OVER_DOUBT * doubt, (1 - ANGLE_OVER_DOUBT) * doubt, angular=True)
-    return FastValues(values, forecast, is_unfamiliar=no_one, needs_reference=no_one, errors=errors)
+    return FastValues(
+        values, forecast, is_unfamiliar=no_one, needs_reference=no_one, standard_errors=errors
+    )
 
 
 def _checked_step_zero(game: ImitatedGame, measure: Measure, seed: int, batch: Batch) -> FastValues:

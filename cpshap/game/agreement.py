@@ -11,9 +11,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cpshap.calls.ledger import OutOfCallsError, current_ledger
+from cpshap.calls.ledger import current_ledger
 from cpshap.coalitions import batches
-from cpshap.game.answers import as_matrix
 from cpshap.game.forms import COLUMNAR, Form, kind_of
 from cpshap.game.keys import require_content
 from cpshap.game.masking import CELLS_A_BATCH, TableGame
@@ -77,8 +76,10 @@ def _own_scores(predict: Predictor, table: Any, rows: pd.DataFrame) -> np.ndarra
         scores = counted(predict.model, predict.output.scores)
         try:
             with np.errstate(divide="ignore"):
-                return np.vstack([as_matrix(scores(some), len(some)) for some in untouched])
-        except (OSError, MemoryError, OutOfCallsError):
+                return np.vstack(
+                    [predict.output.read(scores(some), len(some)) for some in untouched]
+                )
+        except (OSError, MemoryError):
             raise
         except Exception:
             # The model may need the dtypes of `fit`, such as categories in place of text. Then the

@@ -1,6 +1,6 @@
 """Reading what a model returns: numbers in any container, with or without names."""
 
-from collections.abc import Callable, Hashable, Mapping, Sized
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from cpshap.game.cells import NUMBER_OBJECTS
 from cpshap.game.forms import as_array, as_frame, is_tensor
 
 Scores = Callable[[Any], ArrayLike]  # A model's method, which takes a batch in the user's form.
+Read = Callable[[Any, int], np.ndarray]  # From its answer for so many rows to a matrix.
 WRAP = "Pass a function that returns the one number a row that you want explained."
 EVERY_LABEL = (
     "The model must return a score for every label, and the same labels each time. Give a Hugging "
@@ -57,25 +58,28 @@ def named_scores(raw: Any, n_rows: int) -> pd.DataFrame | None:
         by_row = raw if isinstance(raw, list) and isinstance(raw[0], list) else [raw]
         if len(by_row) != n_rows or isinstance(raw, Mapping):
             raise ValueError(EVERY_LABEL)
-        # The labels come with the likeliest first, so only their sorted order is always the same.
-        raw = [dict(sorted((one["label"], one["score"]) for one in row)) for row in by_row]
+        raw = [{one["label"]: one["score"] for one in row} for row in by_row]
         if any(row.keys() != raw[0].keys() for row in raw):
             raise ValueError(EVERY_LABEL)
     elif n_rows == 1 and isinstance(raw, pd.Series | dict) and len(raw) > 1:  # Squeezed.
         raw = [raw]
-    if isinstance(raw, list) and raw and isinstance(raw[0], Mapping | pd.Series):
+    if isinstance(raw, list) and raw and isinstance(raw[0], Mapping):
+        # They often come with the likeliest first, so only their sorted order is always the same.
+        return pd.DataFrame(raw, columns=sorted(raw[0], key=str))
+    if isinstance(raw, list) and raw and isinstance(raw[0], pd.Series):
         return pd.DataFrame(raw)
     if isinstance(raw, pd.DataFrame):
         return None if raw.columns.has_duplicates else raw
     return as_frame(raw) if hasattr(raw, "columns") else None  # Polars or Arrow.
 
 
-def by_name(scores: Scores, names: list[Hashable], rows: Sized) -> ArrayLike:
-    """The model's scores for `rows`, in the order of `names` wherever they have names."""
-    raw = scores(rows)
-    named = named_scores(raw, len(rows))
+def by_name(names: list[Hashable], raw: Any, n_rows: int, in_order: bool = False) -> np.ndarray:
+    """Like `as_matrix`, with a column for each of `names`. `in_order` refuses any other order."""
+    named = named_scores(raw, n_rows)
     if named is None:
-        return raw
+        return as_matrix(raw, n_rows)
     if set(named.columns) != set(names):
         raise ValueError(f"{EVERY_LABEL} It gave {names}, and then {list(named.columns)}.")
-    return named[names]
+    if in_order and list(named.columns) != names:
+        raise ValueError(f"The model's columns change places. Give `target_class` one of {names}.")
+    return as_matrix(named[names], n_rows)

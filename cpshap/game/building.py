@@ -9,10 +9,10 @@ from pandas.api.types import is_numeric_dtype
 from cpshap.coalitions import Game
 from cpshap.game.agreement import check_steadiness, checked_game, refuse_uncacheable
 from cpshap.game.background import mean_row, representative
+from cpshap.game.choosing import OutputChooser
 from cpshap.game.ensembles import read_ensemble
 from cpshap.game.masking import TableGame, TreeGame
 from cpshap.game.models import Caller, Predictor, model_columns
-from cpshap.game.outputs import OUTPUT_VERSION
 from cpshap.game.players import NamedPlayers
 from cpshap.game.rows import RowsGame
 from cpshap.game.schema import Schema
@@ -139,11 +139,12 @@ def general_games(
     sample: pd.DataFrame,
     target_class: object,
     log_odds: bool,
-    output_version: int = OUTPUT_VERSION,
+    chooser: type[OutputChooser] = OutputChooser,
 ) -> list[TableGame]:
     """A game on the general path for each explained class. `sample` shows what the model gives."""
     games = []
-    for output in Caller(model, schema).outputs(sample, target_class, log_odds, output_version):
+    accepted = Caller(model, schema).accepted(sample)
+    for output in chooser(model, accepted).choose(target_class, log_odds):
         predict = Predictor(model, schema, output)
         games.append(TableGame(replace(predict, span=np.ptp(predict(sample)))))
     return games

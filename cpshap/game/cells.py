@@ -28,6 +28,20 @@ def holds_times(column: pd.Series) -> bool:
     return column.dtype.kind in "Mm"
 
 
+def has_order(column: pd.Series) -> bool:
+    return holds_numbers(column) or holds_times(column)
+
+
+def as_quantities(column: pd.Series) -> np.ndarray:
+    """A column that `has_order`, as numbers."""
+    return as_seconds(column) if holds_times(column) else as_floats(column)
+
+
+def as_text(column: pd.Series) -> pd.Series:
+    """Any other column, as text by which its cells can be told apart. Gaps stay gaps."""
+    return comparable(column).astype(object).map(str, na_action="ignore")
+
+
 def as_floats(rows: pd.DataFrame | pd.Series) -> np.ndarray:
     cells = rows.to_numpy()
     if cells.dtype.kind in "biuf":  # Skipping `pd.isna` is several times quicker for one row.

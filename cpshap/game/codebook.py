@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from cpshap.game.cells import as_floats, as_seconds, comparable, holds_numbers, holds_times
+from cpshap.game.cells import as_quantities, as_text, has_order
 
 
 @dataclass(frozen=True)
@@ -28,10 +28,10 @@ class Codebook:
         known = []
         is_ordered = []
         for name, column in rows.items():
-            has_order = all(_has_order(cells) for cells in (column, background[name]))
-            both = [_sortable(cells, has_order) for cells in (column, background[name])]
+            by_order = all(has_order(cells) for cells in (column, background[name]))
+            both = [_sortable(cells, by_order) for cells in (column, background[name])]
             known.append(both[0].append(both[1]).dropna().unique().sort_values())
-            is_ordered.append(has_order)
+            is_ordered.append(by_order)
         return cls(known, is_ordered, has_gaps=rows.isna().any().tolist())
 
     def __call__(self, rows: pd.DataFrame) -> np.ndarray:
@@ -61,14 +61,10 @@ class Codebook:
         return found
 
 
-def _has_order(column: pd.Series) -> bool:
-    return holds_numbers(column) or holds_times(column)
-
-
-def _sortable(column: pd.Series, has_order: bool) -> pd.Index:
-    if not has_order:
-        return pd.Index(comparable(column).astype(object).map(str, na_action="ignore"), object)
+def _sortable(column: pd.Series, by_order: bool) -> pd.Index:
+    if not by_order:
+        return pd.Index(as_text(column), object)
     if column.dtype == object:
         is_quantity = [isinstance(cell, Number | date) for cell in column]
         column = column.where(is_quantity, None)
-    return pd.Index(as_seconds(column) if holds_times(column) else as_floats(column))
+    return pd.Index(as_quantities(column))

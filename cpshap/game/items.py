@@ -11,6 +11,7 @@ from cpshap.calls.batch import checked_worths
 from cpshap.calls.ledger import Ledger
 from cpshap.coalitions import Game, Items, batches, take
 from cpshap.game import steadiness
+from cpshap.game.answers import rounding_of
 from cpshap.game.players import MOST_PLAYERS
 from cpshap.game.segments import SegmentGame, spread
 
@@ -55,6 +56,7 @@ class ItemsGame(Game):
         for size, which in by_size.items():
             self._can_matter[which, :size] = game.of_size(size).players(take(items, which))
         self._tolerance = 0.0
+        self._precision = 0.0  # The rounding of the numbers that a user's own game has returned.
         self._check_steadiness()
         self._output = np.empty(len(items))
         self._base = np.empty(len(items))
@@ -141,13 +143,14 @@ class ItemsGame(Game):
         are_shared = (coalitions == coalitions[0]).all()
         with self.ledger.sending(n_items * n_coalitions * self.n_stand_ins):
             worths = self.game.of_size(d)(items, coalitions[0] if are_shared else coalitions)
-        return checked_worths(worths, (n_items, n_coalitions))
+        checked = checked_worths(worths, (n_items, n_coalitions))
+        self._precision = rounding_of(worths)
+        return checked
 
     def _rounding(self, outputs: np.ndarray) -> float:
         if isinstance(self.game, SegmentGame):
             return self.items[0].output.tolerance(outputs)
-        single = float(np.finfo(np.float32).eps)  # A user's game does not say how precise it is.
-        return steadiness.tolerance(outputs, span=0, rounding=single, is_probability=False)
+        return steadiness.tolerance(outputs, span=0, rounding=self._precision, is_probability=False)
 
     def _check_steadiness(self) -> None:
         """Try a few items, whole and masked, first in one batch and then each copy by itself."""

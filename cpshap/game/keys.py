@@ -1,17 +1,28 @@
 """Keys: numbers that only equal content shares, by which the memo and the cache know an input."""
 
 import hashlib
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
 from enum import Enum
+from fractions import Fraction
 from pathlib import PurePath
+from types import NoneType
+from typing import Any
 from uuid import UUID
 
 import numpy as np
 import pandas as pd
-from pandas.api import types
 from pandas.api.extensions import ExtensionDtype
 
 from cpshap.coalitions import Items
 from cpshap.game.forms import as_array, is_tensor
+
+SPELLED_BY_REPR = {
+    *(NoneType, bool, int, float, complex, Decimal, Fraction, str, bytes, UUID),
+    *(date, datetime, time, timedelta, pd.Timestamp, pd.Timedelta, pd.Period, pd.Interval),
+    *(type(pd.NA), type(pd.NaT)),
+}
+DEEPEST = 20  # Of containers in containers. One that holds itself has no end.
 
 
 class NoContentError(TypeError):
@@ -64,7 +75,7 @@ def item_keys(items: Items) -> np.ndarray:
         frame = pd.DataFrame(items)
         columns = columns_key(frame)
         items = [(columns, line) for line in frame.itertuples(name=None)]
-    if not (isinstance(items, list | tuple | np.ndarray) or is_tensor(items)):
+    if not (type(items) in (list, tuple, np.ndarray) or is_tensor(items)):
         raise NoContentError(items)
     return np.array([key_of(_spelled(item).encode()) for item in items], np.uint64)
 
@@ -88,23 +99,27 @@ def _content_or_identity(cell: object) -> str:
     try:
         return _spelled(cell)
     except NoContentError:
-        return str(id(cell))
+        return f"{id(cell)} {cell!r}"  # A column may make its cells anew, and so reuse an `id`.
 
 
-def _spelled(thing: object) -> str:
-    """Its content as text, which differs for 1, 1.0 and "1"."""
-    if isinstance(thing, np.void):  # One line of a structured array, whose `repr` may be cut short.
-        content = _spelled(thing.item())
-    elif types.is_scalar(thing) or isinstance(thing, Enum | PurePath | UUID):
-        content = repr(thing)
-    elif is_tensor(thing):
-        content = _spelled(as_array(thing))
-    elif isinstance(thing, dict):
-        content = _spelled(list(thing.items()))
-    elif isinstance(thing, np.ndarray) and not thing.dtype.hasobject:
-        content = f"{thing.dtype} {thing.shape} {key_of(thing.tobytes())}"
-    elif isinstance(thing, list | tuple | np.ndarray):
-        content = str([_spelled(element) for element in thing])
+def _spelled(thing: Any, depth: int = 0) -> str:
+    """Its content as text, which differs for 1, 1.0 and "1".
+
+    Types must match exactly, since a subclass may hold more than we would read.
+    """
+    kind = type(thing)
+    is_named_tuple = hasattr(kind, "_fields") and not hasattr(thing, "__dict__")
+    if kind in SPELLED_BY_REPR or isinstance(thing, Enum | PurePath):
+        return f"{kind.__name__} {thing!r}"
+    if is_tensor(thing) or kind is np.ndarray or isinstance(thing, np.generic):
+        array = as_array(thing)
+        if not array.dtype.hasobject:
+            return f"{kind.__name__} {array.dtype} {array.shape} {key_of(array.tobytes())}"
+        parts = array.tolist()
+    elif kind in (list, tuple, dict) or is_named_tuple:
+        parts = list(thing.items() if kind is dict else thing)
     else:
         raise NoContentError(thing)
-    return f"{type(thing).__name__} {content}"
+    if depth > DEEPEST:
+        raise NoContentError(thing)
+    return f"{kind.__name__} {[_spelled(part, depth + 1) for part in parts]}"

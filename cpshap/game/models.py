@@ -1,8 +1,7 @@
 """Calling a user's model: with its own columns, in its own order, and with errors that help."""
 
 import re
-from collections.abc import Hashable, Iterator
-from contextlib import suppress
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
@@ -12,7 +11,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.exceptions import NotFittedError
 
-from cpshap.calls.ledger import OutOfCallsError, current_ledger
+from cpshap.calls.ledger import current_ledger, within_budget
 from cpshap.coalitions import batches
 from cpshap.game.answers import Scores
 from cpshap.game.cells import as_floats, comparable, is_number
@@ -118,14 +117,12 @@ class Caller:
         names = self.schema.background.columns[self.order].tolist()
         return table[names] if self.takes == "polars" else table.select(names)
 
-    def outputs(
-        self, sample: pd.DataFrame, target_class: Hashable, log_odds: bool, version: int
-    ) -> list[Output]:
-        """The outputs to explain: see `Output.choices`."""
+    def accepted(self, sample: pd.DataFrame) -> Any:
+        """The first batch of `sample` as the model takes it. If it does not, the error says why."""
         scores, _ = scores_of(self.model)
         sample = sample.iloc[: current_ledger(self.model).batch_size]
-        self.ask(scores, sample)  # If the model refuses the sample, this gives the clearer error.
-        return Output.choices(self.model, self.prepared(sample), target_class, log_odds, version)
+        self.ask(scores, sample)
+        return self.prepared(sample)
 
     def ask(self, method: Scores, rows: pd.DataFrame) -> ArrayLike:
         """Call one of the model's methods on `rows`.
@@ -136,12 +133,12 @@ class Caller:
         try:
             with current_ledger(self.model).sending(len(rows)), np.errstate(divide="ignore"):
                 return method(self.prepared(rows))
-        except (OSError, MemoryError, OutOfCallsError):  # Such as a time-out, which no cell causes.
+        except (OSError, MemoryError):  # Such as a time-out, which no cell causes.
             raise
         except Exception as error:
             if isinstance(error, NotFittedError) or "no trained model" in str(error):
                 raise ValueError("The model is not fitted yet: call its `fit` first.") from None
-            with suppress(OutOfCallsError):
+            with within_budget():
                 if culprit := self._blame(method, rows):
                     raise ValueError(f"The model refuses {culprit}. It said: {error}") from error
             raise

@@ -1,10 +1,9 @@
-"""Which of a model's outputs is explained: its method, its scale and its class.
+"""A model's methods, and the one number a row that is explained. `choosing` picks that number.
 
 This is the same for tables, texts and images. A *row* here is any one input of the model.
 """
 
 from collections.abc import Callable, Hashable, Iterator, Sized
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
@@ -12,18 +11,14 @@ from typing import Any
 import numpy as np
 import xgboost
 from numpy.typing import ArrayLike
-from scipy.special import expit, logit, logsumexp, softmax
+from scipy.special import logsumexp
 
 from cpshap.calls.ledger import current_ledger
 from cpshap.game import steadiness, xgboost_trees
 from cpshap.game.answers import (
     WRAP,
+    Read,
     Scores,
-    as_matrix,
-    by_name,
-    has_labelled_scores,
-    named_scores,
-    rounding_of,
 )
 from cpshap.game.keys import key_of
 
@@ -35,17 +30,6 @@ MARGINS: dict[str, dict[str, bool | str]] = {
     "lightgbm": {"raw_score": True},
     "catboost": {"prediction_type": "RawFormulaVal"},
 }
-MOST_CLASSES_LISTED = 30  # In a message.
-ROUNDED_SUM = 0.02  # Probabilities in half precision, or to two decimals, sum to 1 within this.
-# A saved explainer keeps the definition of its output that it was calibrated with:
-# - Version 4 reads scores that have names by those names.
-# - Version 3 reads them by position. It tells raw scores from probabilities.
-# - Version 2 takes whatever `predict_proba` returns for probabilities, and uses a looser tolerance
-#   to decide whether a margin gives those probabilities.
-# - Version 1 is like version 2, but takes log-odds from probabilities that are clipped at
-#   `VERSION_1_CUT`, unless the model is a plain binary XGBoost classifier.
-OUTPUT_VERSION = 4
-VERSION_1_CUT = 1e-12
 
 
 def library(model: object) -> str:
@@ -86,7 +70,7 @@ def scores_of(model: Any) -> tuple[Scores, str]:
             )
         return model.decision_function, "decision score"
     if hasattr(model, "predict"):
-        if _classes(model) or hasattr(inner_model(model, -1), "cluster_centers_"):
+        if labels_of(model) or hasattr(inner_model(model, -1), "cluster_centers_"):
             raise ValueError(f"This model returns only labels, which are not scores. {WRAP}")
         return model.predict, "prediction"
     if not callable(model):
@@ -119,62 +103,13 @@ class Output:
     """The one number a row that is explained: the model's score for one of its classes."""
 
     scores: Scores
+    read: Read  # From what `scores` returns to a matrix with a column for each class.
     noun: str  # What the number is, such as "probability" or "log-odds".
     classes: list[Hashable]  # For a model without any, its outputs' names or positions.
-    column: int  # The position of the explained class in `classes`.
     rounding: float  # See `rounding_of`.
     has_labels: bool
-    is_one_against_all: bool  # Each score is its class's log-odds, whatever the others are.
-
-    @classmethod
-    def choices(
-        cls, model: object, sample: Sized, target_class: Hashable, log_odds: bool, version: int
-    ) -> list["Output"]:
-        """The output to explain, or with `target_class="predicted"` one for each class.
-
-        `sample` is a few rows, as the model takes them. For `version`, see `OUTPUT_VERSION`.
-        """
-        scores, noun = scores_of(model)
-        raw = counted(model, scores)(sample)
-        labels = _classes(model)
-        names: list[Hashable] = []
-        if has_labelled_scores(raw):
-            noun = "probability"
-        has_labels = bool(labels) or has_labelled_scores(raw)
-        if version >= 4 and (named := named_scores(raw, len(sample))) is not None:
-            names = labels if set(labels) == set(named.columns) else list(named.columns)
-            raw = named[names]
-            scores = partial(by_name, scores, names)
-        found = as_matrix(raw, len(sample))
-        rounding = rounding_of(raw)
-        _refuse_several_labels(model, sample, found)
-        classes = labels or names or list(range(found.shape[1]))
-        if not has_labels and target_class not in classes:  # A column may also go by its position.
-            by_position: dict[Hashable, Hashable] = dict(enumerate(classes))
-            target_class = by_position.get(target_class, target_class)
-        columns = _explained_columns(target_class, classes, found, has_classes=bool(labels))
-        is_one_against_all = False
-        if noun == "probability" and version >= 3:
-            scores, noun = _probabilities_or_raw_scores(model, scores, sample, found)
-        if log_odds:
-            if noun != "probability":
-                raise ValueError(
-                    f"`log_odds` needs a classifier's probabilities, but this gives its {noun}."
-                )
-            scores, is_one_against_all = _logits(model, scores, sample, found, rounding, version)
-            noun = "log-odds"
-        return [
-            cls(
-                scores=scores,
-                noun=noun,
-                classes=classes,
-                column=column,
-                rounding=rounding,
-                has_labels=has_labels,
-                is_one_against_all=is_one_against_all,
-            )
-            for column in columns
-        ]
+    column: int = 0  # The position of the explained class in `classes`.
+    is_one_against_all: bool = False  # Each score is its class's log-odds, whatever the others are.
 
     def __str__(self) -> str:
         if len(self.classes) == 1:
@@ -190,7 +125,7 @@ class Output:
 
     def all_scores(self, ask: Ask) -> np.ndarray:
         """The model's scores for every class, shaped (rows, classes)."""
-        return np.vstack([as_matrix(raw, n_rows) for raw, n_rows in ask(self.scores)])
+        return np.vstack([self.read(raw, n_rows) for raw, n_rows in ask(self.scores)])
 
     def checked(self, numbers: np.ndarray, likely_cause: Callable[[], str]) -> np.ndarray:
         """The picked `numbers`, if they are finite. `likely_cause` may add a sentence if not."""
@@ -212,7 +147,7 @@ class Output:
 
     def predicted(self, model: Any, ask: Ask) -> np.ndarray:
         """The position in `classes` of each row's predicted class."""
-        if _classes(model) and hasattr(model, "predict"):
+        if labels_of(model) and hasattr(model, "predict"):
             answers, sizes = zip(*ask(model.predict), strict=True)
             labels = [label for answer in answers for label in np.ravel(answer).tolist()]
             known = {label: position for position, label in enumerate(self.classes)}
@@ -239,133 +174,10 @@ class Output:
         return scores[..., self.column]
 
 
-def _classes(model: object) -> list[Hashable]:
+def labels_of(model: object) -> list[Hashable]:
     classes = getattr(model, "classes_", None)  # CatBoost's regressor has an empty one.
     return [] if classes is None else np.asarray(classes, dtype=object).tolist()
 
 
 def _ask_booster(booster: xgboost.Booster, rows: object) -> np.ndarray:
     return booster.predict(xgboost.DMatrix(rows, enable_categorical=True))
-
-
-def _sums_to_one(found: np.ndarray) -> bool:
-    return np.allclose(found.sum(axis=1), 1, atol=ROUNDED_SUM)
-
-
-def _refuse_several_labels(model: object, sample: Sized, found: np.ndarray) -> None:
-    """Raise unless the model's scores are for classes, of which each row has exactly one."""
-    labels = _classes(model)
-    width = found.shape[1]
-    is_one_score_for_two_classes = width == 1 and len(labels) == 2
-    if labels and width != len(labels) and not is_one_score_for_two_classes:
-        raise ValueError(f"The model gives {width} scores for the classes {labels}. {WRAP}")
-    # A one-against-all classifier's scores do not sum to 1 either, but it predicts one label.
-    if labels and width > 1 and not _sums_to_one(found) and hasattr(model, "predict"):
-        predicted = np.asarray(counted(model, model.predict)(sample))
-        if predicted.size > len(found) and np.isin(predicted, [0, 1]).all():
-            raise ValueError(f"The model's outputs are for {width} labels, not classes. {WRAP}")
-
-
-def _explained_columns(
-    target_class: Hashable, classes: list[Hashable], found: np.ndarray, has_classes: bool
-) -> list[int]:
-    if target_class is None:
-        width = found.shape[1]
-        if width == 1 or (width == 2 and (has_classes or _sums_to_one(found))):
-            return [len(classes) - 1]
-        raise ValueError(
-            f"Name the class or output to explain: `target_class` in {_listed(classes)}, or "
-            "'predicted'."
-        )
-    if target_class in classes:
-        return [classes.index(target_class)]
-    if target_class == "predicted" and len(classes) > 1:
-        return list(range(len(classes)))
-    raise ValueError(f"`target_class` is {target_class!r}, not one of {_listed(classes)}.")
-
-
-def _listed(classes: list[Hashable]) -> str:
-    if len(classes) <= MOST_CLASSES_LISTED:
-        return str(classes)
-    return f"[{classes[0]!r}, {classes[1]!r}, ..., {classes[-1]!r}]"
-
-
-def _booster_margin(model: Any) -> Scores | None:
-    """The method that gives the raw scores, if the model ends in a booster."""
-    options = MARGINS.get(library(inner_model(model, -1)))
-    return partial(model.predict, **options) if options else None
-
-
-def _probabilities_or_raw_scores(
-    model: object, scores: Scores, sample: Sized, found: np.ndarray
-) -> tuple[Scores, str]:
-    """Like `scores_of`, given that `scores`, such as `predict_proba`, gave `found` for `sample`.
-
-    Under a raw or custom objective, `predict_proba` returns raw scores instead of probabilities.
-    """
-    if margin := _booster_margin(model):
-        with suppress(TypeError):  # A search does not pass the options on.
-            raw = as_matrix(counted(model, margin)(sample), len(sample))
-            if np.array_equal(raw[:, -1], found[:, -1]):
-                return margin, "raw score"
-    is_outside = (abs(found - 0.5) > 0.5 + ROUNDED_SUM).any()
-    return scores, "raw score" if is_outside else "probability"
-
-
-def _logits(
-    model: object,
-    scores: Scores,
-    sample: Sized,
-    probabilities: np.ndarray,
-    rounding: float,
-    version: int,
-) -> tuple[Scores, bool]:
-    """The method that gives logits, and whether each logit is one class's against all the others.
-
-    The model's own margin is preferred, provided that it reproduces the model's probabilities.
-    Logits that are computed from probabilities lose large log-odds to rounding.
-    """
-    is_plain_xgboost = type(model) is xgboost.XGBClassifier and model.objective == "binary:logistic"
-    if version == 1 and not is_plain_xgboost:
-        return partial(_from_probabilities, np.log, scores, VERSION_1_CUT), False
-    # A relative tolerance compares on the log scale, where 1e-7 is far from 1e-14.
-    agree = partial(np.allclose, rtol=1e-3, atol=4 * rounding)
-    if version < 3:
-        agree = partial(np.allclose, atol=1e-5)
-    for margin in _margins(model):
-        with suppress(TypeError, ValueError), np.errstate(all="ignore"):
-            logits = as_matrix(counted(model, margin)(sample), len(sample))
-            if logits.shape[1] == 1:
-                logits = np.hstack([0 * logits, logits])
-            if agree(softmax(logits, axis=1), probabilities):
-                return margin, False
-            if logits.shape[1] > 2 and agree(expit(logits), probabilities):
-                return margin, True
-    if probabilities.shape[1] > 1 and _sums_to_one(probabilities):
-        return partial(_from_probabilities, np.log, scores, 0), False
-    return partial(_from_probabilities, logit, scores, 0), probabilities.shape[1] > 1
-
-
-def _margins(model: object) -> Iterator[Scores]:
-    """The methods that may give the model's log-odds, the most precise first."""
-    if margin := _booster_margin(model):
-        yield margin
-    if hasattr(model, "decision_function"):
-        yield model.decision_function
-        yield partial(_twice_the_decision, model)
-    if hasattr(model, "predict_log_proba"):
-        yield model.predict_log_proba
-
-
-def _twice_the_decision(model: Any, rows: Sized) -> np.ndarray:
-    """Boosting with the exponential loss learns half the log-odds."""
-    return 2 * model.decision_function(rows)
-
-
-def _from_probabilities(
-    scale: Callable[[np.ndarray], np.ndarray], scores: Scores, cut: float, rows: Sized
-) -> np.ndarray:
-    """The model's probabilities, kept `cut` away from 0 and 1, and then put on another scale."""
-    probabilities = as_matrix(scores(rows), len(rows))
-    with np.errstate(divide="ignore"):
-        return scale(probabilities.clip(cut, 1 - cut))

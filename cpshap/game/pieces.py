@@ -1,9 +1,10 @@
 """The pieces of a text, and the gaps between them."""
 
+import re
 import unicodedata
 
-# How Unicode's names of letters begin, in the scripts that put no spaces between words.
-UNSPACED_SCRIPTS = ("CJK", "HIRAGANA", "KATAKANA", "THAI", "LAO", "KHMER", "MYANMAR", "TIBETAN")
+# The scripts that put no spaces between words, as Unicode's names of letters call them.
+UNSPACED = re.compile("CJK|HIRAGANA|KATAKANA|THAI|LAO|KHMER|MYANMAR|TIBETAN|JAVANESE|BALINESE|^YI")
 LETTERS_A_WORD = 4  # In those scripts, a text's words are hardly ever longer on average.
 
 
@@ -54,7 +55,7 @@ def joined(before: str, after: str) -> str:
 
 
 def _is_unspaced(letter: str) -> bool:
-    return letter.isalpha() and unicodedata.name(letter, "").startswith(UNSPACED_SCRIPTS)
+    return letter.isalpha() and bool(UNSPACED.search(unicodedata.name(letter, "")))
 
 
 def _earliest_gaps(pieces: list[str], text: str, as_words: bool) -> list[str]:

@@ -59,11 +59,12 @@ def stand_in_for(pixels: np.ndarray, stand_in: np.ndarray) -> np.ndarray:
     if pixels.dtype.kind == "f":
         return np.broadcast_to(stand_in.astype(pixels.dtype), pixels.shape)
     rounded = np.rint(stand_in)
-    is_within_one = stand_in.dtype.kind == "f" and 0 < abs(stand_in).max() <= 1
+    # A blur may overshoot 1 a little.
+    is_within_one = stand_in.dtype.kind == "f" and stand_in.any() and abs(rounded).max() <= 1
     if is_within_one and (pixels.max() > 1 or (rounded != stand_in).any()):
         raise ValueError(
-            f"`stand_in` is on a scale from 0 to 1, which its {pixels.dtype} pixels cannot hold. "
-            "Put it on their scale, such as by multiplying by 255, or pass images of floats."
+            f"`stand_in` seems to be on a scale from 0 to 1, which its {pixels.dtype} pixels "
+            "cannot hold. Give whole numbers on their own scale, or pass images of floats."
         )
     with np.errstate(invalid="ignore"):
         cast = rounded.astype(pixels.dtype)

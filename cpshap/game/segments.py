@@ -11,7 +11,8 @@ from numpy.typing import ArrayLike
 from cpshap.calls.ledger import current_ledger
 from cpshap.coalitions import Game, Items
 from cpshap.game.answers import Scores
-from cpshap.game.outputs import OUTPUT_VERSION, Output, counted, scores_of
+from cpshap.game.choosing import OutputChooser
+from cpshap.game.outputs import Output, counted, scores_of
 from cpshap.game.witnesses import WITNESSES
 
 
@@ -116,7 +117,7 @@ class SegmentGame(Game, Generic[Item]):
         keys = np.array([item.key for item in items], np.uint64)
         witnesses = spread(self.count_features(items), keys, WITNESSES)
         sample = next(self.masked_batches([whole[position] for position in witnesses]))
-        choices = Output.choices(self.model, sample, target_class, log_odds, OUTPUT_VERSION)
+        choices = OutputChooser(self.model, sample).choose(target_class, log_odds)
         chosen = np.zeros(len(items), int)
         if len(choices) > 1:
             chosen = choices[0].predicted(self.model, partial(self._ask, whole))

@@ -9,6 +9,7 @@ SHARE_OF_SPAN = 1e-5
 SHARE_OF_SIZE = 1e-6
 LARGEST_SHARE_OF_SPAN = 1e-2
 DOUBLE_ROUNDING = 1e-14
+SHARE_OF_A_PROBABILITY = 0.05
 
 
 def tolerance(outputs: np.ndarray, *, span: float, rounding: float, is_probability: bool) -> float:
@@ -41,21 +42,26 @@ def refuse_unsteady(
     by_chance: float,
     by_batch: float,
 ) -> float:
-    """Ask about some items again, in other batches. Return the most that an output moved.
+    """Ask about some items again, in the same batch and in others.
 
     `ask` takes positions among the items, and gave `outputs` for all of them at once. An output
-    may move `by_chance` if the same batch is sent again, and `by_batch` in another batch.
+    may move `by_chance` if the same batch is sent again, and `by_batch` in another batch. The result
+    is the most that one did move in another batch.
     """
-    in_parts = np.hstack([ask(part) for part in parts])
-    moved = float(abs(in_parts - outputs[np.hstack(parts)]).max())
-    if moved > by_chance and abs(ask(np.arange(len(outputs))) - outputs).max() > by_chance:
+    allowed = np.full(len(outputs), by_chance)
+    if 0 <= outputs.min() and outputs.max() <= 1:
+        # Where a model is sure, its randomness shows only in the relative change of a probability.
+        allowed = allowed.clip(max=SHARE_OF_A_PROBABILITY * outputs + DOUBLE_ROUNDING)
+    if (abs(ask(np.arange(len(outputs))) - outputs) > allowed).any():
         raise ValueError(
             "The model gives different outputs for the same batch. Turn off its randomness, such "
             "as dropout, by putting a network in evaluation mode."
         )
+    in_parts = np.hstack([ask(part) for part in parts])
+    moved = float(abs(in_parts - outputs[np.hstack(parts)]).max())
     if moved > by_batch:
         raise ValueError(
-            f"The model's output for one input depends on the others in its batch, by {moved:.3g}, "
+            f"The model's output for a row depends on the other rows in its batch, by {moved:.3g}, "
             "so masked copies would change each other. Fit any scaling or ranking beforehand, make "
             "it ignore any padding, and put a network in evaluation mode."
         )

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import xgboost
 
-from cpshap.calls.ledger import OutOfCallsError
+from cpshap.calls.ledger import within_budget
 from cpshap.coalitions import batches
 from cpshap.game.codebook import Codebook
 from cpshap.game.rows import RowsGame
@@ -78,10 +78,9 @@ def train_surrogate(game: RowsGame, codebook: Codebook, n_calls: int, seed: int)
     shuffled = rng.permutation(n_calls)
     copies = copies.take(shuffled)
     outputs = outputs[shuffled]
-    try:
+    idle = np.zeros(game.n_features, bool)
+    with within_budget():
         idle = _idle_features(game, copies, outputs)
-    except OutOfCallsError:
-        idle = np.zeros(game.n_features, bool)
 
     row_codes = codebook(game.rows).astype(np.float32)
     stand_in_codes = codebook(game.schema.background).astype(np.float32)

@@ -8,7 +8,6 @@ It builds on the paper's `cpshap.shapley`, and adds backgrounds, errors and prog
 """
 
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from math import ceil
 from typing import NamedTuple
@@ -17,7 +16,7 @@ import numpy as np
 
 from cpshap import shapley
 from cpshap.calls.batch import Batch
-from cpshap.calls.ledger import OutOfCallsError
+from cpshap.calls.ledger import within_budget
 from cpshap.calls.progress import progress_bar
 from cpshap.coalitions import Game, Items, batches, take
 from cpshap.reference.orders import OrderSample, calls_an_order, coalitions_a_pass
@@ -158,14 +157,14 @@ class Reference:
         """
         found = Refinement.begin(len(items), self.game.n_features)
         if self.is_exact and start is None:
-            with suppress(OutOfCallsError):
+            with within_budget():
                 for some in _in_batches(len(items), self._items_a_batch, progress):
                     found.put_exact(some, self._exact_values(take(items, some)))
             return found
         order_calls = calls_an_order(self.game.n_features)
         if start is None and not self._uses_orders:
             order_calls = COALITIONS_LIKE_AN_ORDER
-        with suppress(OutOfCallsError):
+        with within_budget():
             for some in _in_batches(len(items), ITEMS_A_REFINED_BATCH, progress):
                 batch = Batch(self.game, take(items, some))
                 sample = (start or self._doubling_sample)(batch)

@@ -27,46 +27,65 @@ def calls_an_order(n_features: int) -> int:
     return coalitions_a_pass(n_features) + 1
 
 
+class RunningMean:
+    """For each item, the mean of some independent estimates of its values."""
+
+    def __init__(self, n_items: int, n_features: int) -> None:
+        self.counts = np.zeros(n_items, int)
+        self.sums = np.zeros((n_items, n_features))
+        self.sums_of_squares = np.zeros_like(self.sums)
+
+    def add(self, which: np.ndarray, estimates: np.ndarray) -> None:
+        """`estimates` is shaped (items, estimates, features)."""
+        self.counts[which] += estimates.shape[1]
+        self.sums[which] += estimates.sum(axis=1)
+        self.sums_of_squares[which] += (estimates**2).sum(axis=1)
+
+    def mean(self, which: np.ndarray) -> np.ndarray:
+        return self.sums[which] / self.counts[which, None]
+
+    def scatter(self, which: np.ndarray) -> np.ndarray:
+        """The sum of the estimates' squared distances from their mean."""
+        return (self.sums_of_squares[which] - self.sums[which] * self.mean(which)).clip(min=0)
+
+    def standard_errors(self, which: np.ndarray) -> np.ndarray:
+        counts = self.counts[which, None]
+        return np.sqrt(self.scatter(which) / (counts * (counts - 1)))
+
+
 class OrderSample:
-    """The passes that each item has had so far, as running sums."""
+    """The passes that each item has had so far."""
 
     def __init__(self, game: Game, items: Items, seed: int) -> None:
         self.game = game
         self.items = items
         self.seed = seed
-        self.sums = np.zeros((len(items), game.n_features))
-        self.sums_of_squares = np.zeros_like(self.sums)
-        self.variance_between_stand_ins = np.zeros_like(self.sums)  # In the first pass.
-        self.n_passes = np.zeros(len(items), int)
+        self.passes = RunningMean(len(items), game.n_features)
+        self.variance_between_stand_ins = np.zeros_like(self.passes.sums)  # In the first pass.
 
     def grow(self, which: np.ndarray, n_passes: int) -> np.ndarray:
         """Bring these items, which have had equally many passes, to `n_passes`: their values."""
         some = take(self.items, which)
-        new_passes = range(self.n_passes[which[0]], n_passes)
+        new_passes = range(self.passes.counts[which[0]], n_passes)
         cells_a_pass = 2 * self.game.n_stand_ins * self.game.n_features**2
         for part in batches(len(new_passes), CELLS_OF_PASSES // cells_a_pass):
             by_pass, squares = _values_by_pass(self.game, some, self.seed, new_passes[part])
             if new_passes[part].start == 0:
                 self.variance_between_stand_ins[which] = (squares - by_pass[:, 0] ** 2).clip(min=0)
-            self.sums[which] += by_pass.sum(axis=1)
-            self.sums_of_squares[which] += (by_pass**2).sum(axis=1)
-        self.n_passes[which] = n_passes
-        return self.sums[which] / n_passes
+            self.passes.add(which, by_pass)
+        return self.passes.mean(which)
 
     def errors(self, which: np.ndarray) -> np.ndarray:
         """The standard errors of the values, from the spread between the passes.
 
         One pass has no such spread, so its errors are guessed from that between the stand-ins.
         """
-        n_passes = self.n_passes[which[0]]
-        if n_passes == 1:
+        if self.passes.counts[which[0]] == 1:
             return self.guessed_errors(which)
-        mean = self.sums[which] / n_passes
-        variance = (self.sums_of_squares[which] / n_passes - mean**2).clip(min=0)
-        return np.sqrt(variance / (n_passes - 1))
+        return self.passes.standard_errors(which)
 
     def guessed_errors(self, which: np.ndarray) -> np.ndarray:
-        n_orders = self.game.n_stand_ins * self.n_passes[which, None]
+        n_orders = self.game.n_stand_ins * self.passes.counts[which, None]
         return ORDERS_SHARE_OF_SPREAD * np.sqrt(self.variance_between_stand_ins[which] / n_orders)
 
 

@@ -6,7 +6,7 @@ from numbers import Real
 from numpy.typing import ArrayLike
 
 from cpshap.calls.cache import FilePath
-from cpshap.calls.ledger import BATCH_SIZE, OutOfCallsError, working
+from cpshap.calls.ledger import BATCH_SIZE, OutOfCalls, working
 from cpshap.calls.progress import progress_bar
 from cpshap.coalitions import Game
 from cpshap.conformal import check_confidence
@@ -152,7 +152,7 @@ def explain(
             with progress_bar(progress, "", total=len(items), unit="row") as bar:
                 job = Job(request, game, ledger, bar)
                 job.run(list(members.values()))
-        except OutOfCallsError:
+        except OutOfCalls:
             rest = " and training a surrogate"
             if isinstance(model, Game):
                 rest = f", which takes about {games.CALLS_TO_CHECK_AN_ITEM} calls for each item"

@@ -10,10 +10,9 @@ import numpy as np
 from tqdm import tqdm
 
 from cpshap.approximators.growing import GrowingSample
-from cpshap.calls.ledger import Ledger, OutOfCallsError
+from cpshap.calls.ledger import Ledger, within_budget
 from cpshap.coalitions import batches
 from cpshap.engine import Engine, Explanations, Limits
-from cpshap.engine.auditing import audit
 from cpshap.explainer.one_call import games, planning
 from cpshap.explainer.one_call.bill import Bill
 from cpshap.explainer.one_call.planning import JobGame, Plan, Request
@@ -142,20 +141,17 @@ class Job:
         calls_for_steps = planning.AUDITS_STEPS_SHARE * calls
         assert isinstance(engine.approximator, Steps)
         steps = affordable_steps(engine.approximator, self.game, calls_for_steps / size.n_rows)
-        try:
-            with self.ledger.allowing(calls_for_steps):
-                limits = audit(
-                    replace(engine, approximator=steps),
-                    audited,
-                    reference=ReferenceValues(found.values, found.standard_errors, found.exact),
-                    size=size,
-                    threshold=self.threshold,
-                    least_doubt=least_doubt_for(self.threshold),
-                )
-        except OutOfCallsError:
-            return None
-        self.is_audited[audited] = True
-        return Findings(limits, steps, limits.mean_calls(self.threshold, found.calls))
+        with within_budget(), self.ledger.allowing(calls_for_steps):
+            limits = replace(engine, approximator=steps).calibrate(
+                audited,
+                size.rule_confidence,
+                reference=ReferenceValues(found.values, found.standard_errors, found.exact),
+                least_doubt=least_doubt_for(self.threshold),
+                min_similarity=self.threshold,
+            )
+            self.is_audited[audited] = True
+            return Findings(limits, steps, limits.mean_calls(self.threshold, found.calls))
+        return None
 
     def _originals(self, groups: list[np.ndarray]) -> np.ndarray:
         """For each row, the position of the equal row of its group whose values it will get.
@@ -175,7 +171,7 @@ class Job:
     def _share_out(
         self, engine: Engine, parts: list[Part], calls: float, updates_bill: bool = False
     ) -> None:
-        """Explain each part, within its rows' share of the calls that are still left."""
+        """Explain each part. `calls` go evenly to the rows, and what one part saves to the next."""
         ceiling = self.ledger.calls + calls
         parts = [Part(rows[~self.is_done[rows]], findings) for rows, findings in parts]
         parts = [part for part in parts if len(part.rows)]
@@ -197,13 +193,17 @@ class Job:
         """Some parts need less than their share. Their calls go to the rows that were cut short."""
         for rows, findings in parts:
             rows = self._try_again(engine, Part(rows[self.is_cut_short[rows]], findings))
-            if len(rows):
-                # A step is taken by all of a part's rows or by none, so fewer may still afford it.
-                while len(rows) > 1:
-                    half = rows[: len(rows) // 2]
-                    still_short = self._try_again(engine, Part(half, findings))
-                    rows = still_short if len(still_short) else rows[len(half) :]
+            if len(rows):  # The calls have nearly run out, so later parts get none.
+                self._try_ever_fewer(engine, Part(rows, findings))
                 return
+
+    def _try_ever_fewer(self, engine: Engine, part: Part) -> None:
+        """A step is taken by all of a part's rows or by none, so half may still afford it."""
+        rows = part.rows
+        while len(rows) > 1:
+            half = rows[: len(rows) // 2]
+            still_short = self._try_again(engine, Part(half, part.findings))
+            rows = still_short if len(still_short) else rows[len(half) :]
 
     def _try_again(self, engine: Engine, part: Part) -> np.ndarray:
         """Keep the new values where more can be claimed of them. Return the rows still short."""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cpshap.approximators.difference import DifferenceSample
-from cpshap.engine.truth import needs_exact_values
+from cpshap.engine.limits import needs_exact_values
 from cpshap.explainer.one_call.games import PRECISION
 from cpshap.game.items import ItemsGame
 from cpshap.game.rows import RowsGame

@@ -6,5 +6,5 @@
 - `parts`: the classes that a file may hold, and their versions.
 - `archive`: from that state to bytes and back.
 - `pickles`: those bytes inside a pickle.
-- `version1`, `version2`: migrations, each to the next version.
+- `version1`, `version2`, `older`: the migrations. Only they know what older files did differently.
 """

@@ -17,7 +17,7 @@ import pandas as pd
 import pyarrow
 import xgboost
 
-from cpshap.explainer.saved import parts, version1, version2
+from cpshap.explainer.saved import older, parts, version1, version2
 from cpshap.explainer.saved.state import State
 from cpshap.game.xgboost_trees import booster_from
 
@@ -149,7 +149,8 @@ def _decode(item: Any, arrays: Mapping[str, np.ndarray], functions: Mapping[str,
         return item
     if "part" in item:
         by_name = {name: _decode(one, arrays, functions) for name, one in item["fields"].items()}
-        return parts.build(item["part"], item["version"], by_name)
+        tag, by_name = older.upgrade(item["part"], by_name)
+        return parts.build(tag, item["version"], by_name)
     kind = item["kind"]
     data = _decode(item["data"], arrays, functions)
     match kind:

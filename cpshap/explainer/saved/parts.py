@@ -35,7 +35,7 @@ PARTS = {
     "paper judge": "explainer.judges:PaperJudge",
     "probe judge": "explainer.judges:ProbeJudge",
     "quantile judge": "explainer.judges:QuantileJudge",
-    "model proof": "explainer.saved.proofs:ModelProof",
+    "model proof": "explainer.saved.proofs:ModelSignature",
     "result proof": "explainer.saved.proofs:ResultProof",
     "state": "explainer.saved.state:State",
     "with rows": "explainer.saved.state:WithRows",
@@ -43,10 +43,12 @@ PARTS = {
     "blanked approximator": "explainer.saved.without_rows:BlankedApproximator",
     "place": "explainer.saved.without_rows:Place",
     "columns of version 2": "explainer.saved.version2:SchemaWithUnnamedCategories",
+    "limits of version 2": "explainer.saved.older:LimitsOfVersion2",
+    "growing sample of version 2": "explainer.saved.older:SampleOfVersion2",
 }
 TAGS = {f"cpshap.{place}": tag for tag, place in PARTS.items()}
 # If one of these has changed, the reference takes over its work. Nothing can replace step zero.
-REPLACEABLE = ("growing sample", "difference sample")
+REPLACEABLE = ("growing sample", "growing sample of version 2", "difference sample")
 
 
 class OtherVersionError(Exception):
@@ -65,8 +67,6 @@ def describe(item: object) -> tuple[str, int | None, dict[str, object]] | None:
 def build(tag: str, version: int | None, by_name: Mapping[str, object]) -> object:
     """The part with these fields. A replaceable approximator of another version becomes None."""
     kind = resolve_name(f"cpshap.{PARTS[tag]}")
-    if tag == "training rows" and "everything" in by_name:  # Version 3 also had three subsets.
-        by_name = {"hashes": by_name["everything"]}
     if getattr(kind, "VERSION", version) == version:
         return kind(**by_name)
     if tag in REPLACEABLE:

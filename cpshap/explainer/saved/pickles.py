@@ -46,3 +46,10 @@ def unpack(pickled: PickledFit, progress: bool) -> tuple[Fitted, dict[Hashable, 
     with counting_calls(progress):
         fitted, limits = from_state(state, NAME, settings.model, settings.functions, progress)
     return replace(fitted, settings=settings), limits
+
+
+def upgraded(attributes: dict[str, object]) -> dict[str, object]:
+    """Those of an older pickle that is not fitted lack some of today's, and have one too many."""
+    attributes.pop("_paid", None)
+    added = {"players": None, "trust_reference": False, "cache": None, "_pickled": None}
+    return {"_limits": {}, **added, **attributes}

@@ -30,7 +30,9 @@ def blends(numbers: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class ModelProof:
+class ModelSignature:
+    """What `load` recognises the model by. Another model is unlikely to have the same."""
+
     outputs: np.ndarray  # Blends of the model's outputs on the witnesses.
     trees: int | None  # Their checksum, on the compiled path.
 

@@ -12,7 +12,8 @@ from cpshap.engine import Limits
 from cpshap.explainer.fitted import Fitted
 from cpshap.explainer.guards import Fingerprint, UsedRows
 from cpshap.explainer.judged import JudgedApproximator
-from cpshap.explainer.saved.proofs import ModelProof, ResultProof
+from cpshap.explainer.saved.older import CHOOSERS
+from cpshap.explainer.saved.proofs import ModelSignature, ResultProof
 from cpshap.explainer.saved.without_rows import BlankedApproximator, cell_at, checksum, place_of
 from cpshap.explainer.settings import Settings
 from cpshap.explainer.training.data import TrainingData
@@ -66,7 +67,7 @@ class State:
     sample: Steps | None  # None if the file's is of a version that no longer exists.
     output_version: int
     is_compiled: bool
-    model_proof: ModelProof
+    model_proof: ModelSignature
     result_proof: (
         ResultProof | None
     )  # It costs model calls, so `save` adds it and a pickle has none.
@@ -113,10 +114,10 @@ def to_state(
         stand_in_positions=fitted.stand_in_positions,
         limits=list(zip(labels, limits.values(), strict=True)),
         precision=fitted.reference.precision,
-        sample=fitted.sample,
-        output_version=fitted.output_version,
+        sample=fitted.steps,
+        output_version=fitted.chooser.VERSION,
         is_compiled=isinstance(fitted.games[0], TreeGame),
-        model_proof=ModelProof.of(fitted),
+        model_proof=ModelSignature.of(fitted),
         result_proof=None,
         surrogate=fitted.surrogate,
     )
@@ -147,7 +148,10 @@ def _without_rows(fitted: Fitted, rows: pd.DataFrame, given_as: str | None) -> W
 def from_state(
     state: State, name: str, model: object, given: Mapping[str, object], progress: bool
 ) -> tuple[Fitted, dict[Hashable, Limits]]:
-    """`name` is the file's, and `given` holds the other arguments of `load` that are not None."""
+    """Get the table back, then the games on it, then the trained parts, and check each in turn.
+
+    `name` is the file's, and `given` holds the other arguments of `load` that are not None.
+    """
     _require_what_is_left_out(state, name, given)
     if isinstance(state.table, WithoutRows):
         table = _from_rows(state, state.table, name, given)
@@ -166,12 +170,12 @@ def from_state(
         games=games,
         reference=reference,
         step_zero=table.step_zero,
-        sample=state.sample or todays_sample,
+        steps=state.sample or todays_sample,
         fingerprint=Fingerprint.take(games[0], table.witnesses),
         training_rows=table.training_rows,
         trainer=trainer,
         stand_in_positions=state.stand_in_positions,
-        output_version=state.output_version,
+        chooser=CHOOSERS[state.output_version],
         surrogate=state.surrogate,
     )
     state.model_proof.check(fitted)
@@ -180,7 +184,7 @@ def from_state(
         fitted = replace(fitted, step_zero=step_zero)
 
     limits = {cell_at(label, table.rows): found for label, found in state.limits}
-    has_its_sample = state.sample is not None
+    has_its_sample = state.sample is not None  # False if this release has other steps.
     has_step_zero = fitted.step_zero is not None or fitted.surrogate is not None
     if not has_its_sample:
         # Today's sample was not calibrated, so only step zero is left before the reference.
@@ -195,7 +199,6 @@ def _settings(
     state: State, table: WithRows, model: object, given: Mapping[str, object]
 ) -> Settings:
     by_name: dict[str, Any] = state.settings | {option: given[option] for option in state.functions}
-    by_name.setdefault("players", None)  # Older files lack this setting.
     if state.given_as is not None:
         by_name[state.given_as] = given.get(state.given_as, table.schema.background.copy())
     return Settings(model=model, **by_name)
@@ -209,7 +212,7 @@ def _games(state: State, table: WithRows, settings: Settings) -> list[TableGame]
             table.witnesses,
             settings.target_class,
             settings.log_odds,
-            state.output_version,
+            CHOOSERS[state.output_version],
         )
     except (AttributeError, LookupError, TypeError, ValueError) as error:
         raise ValueError(
@@ -254,7 +257,7 @@ def _from_rows(
             f"{name} was fitted with other `rows`: {saved.n_rows:,} of them, not {len(rows):,}."
         )
     _require_the_same(checksum(rows), saved.rows_checksum, name, "`rows`")
-    schema = replace(schema, background=rows).with_players(state.settings.get("players"))
+    schema = replace(schema, background=rows).with_players(state.settings["players"])
     if state.stand_in_positions is not None:
         stand_ins = rows.iloc[state.stand_in_positions]
     elif saved.baseline is not None:

@@ -13,10 +13,10 @@ import numpy as np
 import pandas as pd
 
 from cpshap.conformal import Calibration
-from cpshap.engine.limits import Evidence, Limits, Trace
+from cpshap.engine.limits import Limits
 from cpshap.explainer.guards import UsedRows
-from cpshap.explainer.saved import parts
-from cpshap.explainer.saved.proofs import ModelProof, ResultProof, blends, summarise
+from cpshap.explainer.saved import older, parts
+from cpshap.explainer.saved.proofs import ModelSignature, ResultProof, blends, summarise
 from cpshap.explainer.saved.state import State, WithRows
 from cpshap.game.cells import row_hashes
 from cpshap.game.forms import Form
@@ -48,7 +48,7 @@ FIELDS = {
     "probe judge": "floor ridge",
     "quantile judge": "quantiles floor ridge",
 }
-NEW_TAGS = {"fast step": "judged approximator"}
+NEW_TAGS = {"fast step": "judged approximator", "growing sample": "growing sample of version 2"}
 APPROXIMATOR_VERSION = 1  # Of every approximator in such a file.
 
 
@@ -72,21 +72,17 @@ def limits(
     trace: tuple[np.ndarray, np.ndarray] | None,
 ) -> Limits:
     """That release took its reference for the true values, so these limits do too."""
-    evidence = None
+    evidence = older.no_evidence()
     if calibration is not None:
-        evidence = Evidence(
-            first_step=calibration,
-            lowest_similarity=calibration.true_similarity,
-            trace=None if trace is None else Trace(*trace, calls=None),
-        )
-    return Limits(
+        steps = None if trace is None else older.trace_of(*trace)
+        evidence = older.evidence_of(calibration, calibration.true_similarity, steps)
+    return older.LimitsOfVersion2(
         confidence=confidence,
         margin=margin,
         rule=rule,
         evidence=evidence,
         wants_steps=rule is not None or trace is not None,
         trusts_reference=True,
-        has_older_intervals=True,
     )
 
 
@@ -103,8 +99,6 @@ def build(tag: str, in_order: list[object]) -> object:
     if tag in RETIRED:
         return RETIRED[tag](*in_order)
     by_name = dict(zip(FIELDS[tag].split(), in_order, strict=True))
-    if tag == "growing sample":
-        by_name["has_proportional_errors"] = True
     return parts.build(NEW_TAGS.get(tag, tag), APPROXIMATOR_VERSION, by_name)
 
 
@@ -142,7 +136,10 @@ def upgrade(stored: dict[str, Any], name: str, given: Mapping[str, object]) -> S
         given_as = "baseline"
         del settings["baseline"]
     examples = stored["examples"]
-    unstated = {"background": None, "explainer": None, "difficulty": None, "trust_reference": False}
+    unstated: dict[str, object] = dict.fromkeys(
+        ["background", "explainer", "difficulty", "players"]
+    )
+    unstated["trust_reference"] = False
     return State(
         settings=unstated | settings,
         confidence=confidence,
@@ -161,7 +158,7 @@ def upgrade(stored: dict[str, Any], name: str, given: Mapping[str, object]) -> S
         sample=stored["sample"],
         output_version=1 if stored["cut"] else 2,  # Only version 1 cut its probabilities.
         is_compiled=stored["compiled"],
-        model_proof=ModelProof(blends(stored["fingerprint"].outputs), trees=None),
+        model_proof=ModelSignature(blends(stored["fingerprint"].outputs), trees=None),
         result_proof=None if examples is None else _result_proof(examples),
     )
 

@@ -49,7 +49,10 @@ class Trainer:
         return train_surrogate(data.game, data.codebook, n_calls, data.reference.seed)
 
     def train(self, name: str, confidence: float) -> JudgedApproximator | None:
-        """The method's step zero, if it has one. The user's own parts replace the method's."""
+        """The method's step zero. The user's own `explainer` and `difficulty` replace its parts.
+
+        `adaptive` has no step zero, unless the user's own `explainer` gives it one.
+        """
         if check_method(name) in TRAINED_METHODS:
             return self._train(TRAINED_METHODS[name], confidence)
         if self.own_explainer is None:

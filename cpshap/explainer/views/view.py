@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Hashable
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
 from cpshap.coalitions import Items, take
+from cpshap.conformal import SLACK
 
 if TYPE_CHECKING:
     import shap
@@ -18,6 +19,24 @@ if TYPE_CHECKING:
 # Colours that a colour-blind reader can tell apart.
 RAISES = "#004488"
 LOWERS = "#D55E00"
+
+
+class OneItem(NamedTuple):
+    """What a plot shows of one item of a `Result`."""
+
+    position: int
+    values: np.ndarray
+    errors: np.ndarray
+    is_certain: np.ndarray  # Of each value's sign.
+    output: float
+    base_value: float
+    confidence: float
+    similarity: float
+    lower: float
+    upper: float
+    similarity_label: str
+    is_exact: bool
+    is_unsettled: bool
 
 
 class View:
@@ -82,6 +101,12 @@ def padded(arrays: np.ndarray) -> np.ndarray:
     for line, array in zip(matrix, arrays, strict=True):
         line[: len(array)] = array
     return matrix
+
+
+def decimals_for(lower: np.ndarray) -> int:
+    """Enough decimals that the lower ends below 1 are not printed as 1, slack aside."""
+    gap = np.min(1 - lower[lower < 1 - 2 * SLACK], initial=1)
+    return int(np.clip(1 - np.floor(np.log10(gap)), 3, 9))
 
 
 def no_maths(text: str) -> str:

@@ -9,7 +9,7 @@ from cpshap.approximators.steps import Approximator, Session
 from cpshap.calls.batch import Batch
 from cpshap.conformal import SLACK
 from cpshap.engine.explanations import Explanations, Quality
-from cpshap.engine.limits import one_sided
+from cpshap.engine.limits import needs_exact_values, one_sided
 from cpshap.reference import FEWEST_ORDERS, FEWEST_PASSES, Precision, Reference, ReferenceValues
 from cpshap.reference.refining import Refinement
 from cpshap.similarity import Measure
@@ -19,7 +19,7 @@ from cpshap.stopping.shaking import shaken_similarities, vouched_similarity
 
 
 @dataclass(frozen=True)
-class TruthSource:
+class ReferenceSource:
     """It gives the values that calibration compares with, and that doubtful items get."""
 
     measure: Measure
@@ -134,8 +134,3 @@ class TruthSource:
 
     def _settles(self, vouched: np.ndarray, threshold: float) -> np.ndarray:
         return reaches(vouched, threshold) & (not needs_exact_values(self.measure, threshold))
-
-
-def needs_exact_values(measure: Measure, threshold: float) -> bool:
-    """A sample can get a ranking exactly right, but not a direction or a distance."""
-    return threshold == 1 and measure.name in ("cosine", "distance")
