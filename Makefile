@@ -43,7 +43,7 @@ $(BUILT): $(INSTALLED) $(SOURCES)
 	$(MAKE) book
 
 test: $(INSTALLED)
-	$(PY) -m pytest $(ARGS)
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(PY) -m pytest --numprocesses=auto --dist=loadfile $(ARGS)
 
 test-site: $(BUILT)
 	$(PY) -m pytest tests/site

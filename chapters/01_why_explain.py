@@ -236,8 +236,8 @@ sampled = earned.mean(axis=0)
 
 # %%
 from cpshap.game import masking_game
-from cpshap.reference import exact_values
 from cpshap.report.checks import agree
+from cpshap.shapley import exact_values
 
 game = masking_game(model, splits.train, baseline=0.0)
 shapley = exact_values(game, row)[0]

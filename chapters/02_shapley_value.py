@@ -239,7 +239,7 @@ phi = shapley_values(v)
 
 # %%
 from cpshap.game import masking_game
-from cpshap.reference import exact_values
+from cpshap.shapley import exact_values
 
 game = masking_game(model, splits.train, baseline=0.0)
 agree(phi, exact_values(game, row)[0])

@@ -33,8 +33,8 @@ import numpy as np
 
 from cpshap.experiment import prepare
 from cpshap.game import masking_game
-from cpshap.reference import Reference, exact_values
 from cpshap.report.checks import agree
+from cpshap.shapley import exact_values, reference_values
 
 splits, model = prepare("abalone")
 game = masking_game(model, splits.train, baseline=0.0)
@@ -270,8 +270,8 @@ say(
 # ### The reference values
 #
 # To judge a fast explanation we need slow values that we can treat as the truth. We call them the
-# {term}`reference values`, and write $\phi$ for them, as for the exact values. In `cpshap`, the class
-# `Reference` computes them as follows. (The *length* of a list of values is its length as a vector:
+# {term}`reference values`, and write $\phi$ for them, as for the exact values. In `cpshap`, the function
+# `reference_values` computes them as follows. (The *length* of a list of values is its length as a vector:
 # the square root of the sum of their squares.)
 
 # %% tags=["remove-input"]
@@ -290,12 +290,12 @@ say(
 )
 
 # %% [markdown]
-# Without repeats, a sample of $2^d$ coalitions is the whole game. Giving `Reference` a number of
+# Without repeats, a sample of $2^d$ coalitions is the whole game. Giving `reference_values` a number of
 # coalitions forces it to sample, even with few features. With $2^d$ of them it must return the exact
 # values, which the independent draws of the figure did not.
 
 # %%
-agree(Reference(game, n_coalitions=2**d)(rows), phi)
+agree(reference_values(game, rows, n_coalitions=2**d), phi)
 
 # %% [markdown]
 # :::{admonition} Is this the paper's reference?
@@ -480,7 +480,7 @@ say(
 )
 
 # %% [markdown]
-# The FastSHAP in `cpshap` has the same loss and a larger network. Its job is to reproduce the paper,
+# The FastSHAP in `cpshap.fastshap` has the same loss and a larger network. Its job is to reproduce the paper,
 # so it keeps the settings of the authors' earlier code {cite:p}`alkhatib2023ffshap`. We have not tuned
 # it, and on Abalone a small network like this one can beat it.
 #

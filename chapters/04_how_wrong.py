@@ -26,11 +26,11 @@
 # ## Two explanations of every row
 #
 # We continue with Abalone and its {term}`black box`, which gives the probability that a snail is
-# young. `fit_explainer` trains the FastSHAP of `cpshap` on the training rows. It also prepares some
-# parts that the next three chapters explain.
+# young. `game` is its {term}`masking game`, and `train_fastshap` trains the FastSHAP of `cpshap` on the
+# training rows.
 #
-# Each test row then gets two explanations. `explain` gives the *fast values* $\hat\phi$, which are
-# FastSHAP's. `reference` gives the slow {term}`reference values` $\phi$, which we treat as the truth.
+# Each test row then gets two explanations. FastSHAP gives the *fast values* $\hat\phi$.
+# `reference_values` gives the slow {term}`reference values` $\phi$, which we treat as the truth.
 # Abalone has few enough features to try every {term}`coalition`, so here they are the exact Shapley
 # values, and we call them the *true values*. Each array has one row for each snail, and one column
 # for each feature.
@@ -38,13 +38,18 @@
 # %%
 import numpy as np
 
-from cpshap.experiment import fit_explainer, prepare
+from cpshap.experiment import prepare
+from cpshap.fastshap import train_fastshap
+from cpshap.game import masking_game
 from cpshap.report.checks import agree
+from cpshap.shapley import reference_values
 
 splits, model = prepare("abalone")
-explainer = fit_explainer(splits, model)
-result = explainer.explain(splits.test)
-fast_values, true_values = result.values, explainer.reference(splits.test)
+game = masking_game(model, splits.train, baseline=0.0)
+fastshap = train_fastshap(game, splits.train)
+
+fast_values = fastshap.explain(game, splits.test)
+true_values = reference_values(game, splits.test)
 
 # %% [markdown]
 # Could we spot a poor explanation without the true values? One test comes to mind.
@@ -52,7 +57,7 @@ fast_values, true_values = result.values, explainer.reference(splits.test)
 # the {term}`base value`, which is the output with every feature masked. Every row passes that test.
 
 # %%
-agree(fast_values.sum(axis=1), result.output - result.base_value)
+agree(fast_values.sum(axis=1), game.output(splits.test) - game.base_value)
 
 # %% [markdown]
 # Unfortunately, passing tells us nothing. FastSHAP's last step shifts its values until they have

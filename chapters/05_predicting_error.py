@@ -29,8 +29,11 @@
 # %%
 import numpy as np
 
-from cpshap.experiment import fit_explainer, prepare
+from cpshap.experiment import prepare
+from cpshap.fastshap import train_fastshap
+from cpshap.game import masking_game
 from cpshap.report.checks import agree
+from cpshap.shapley import reference_values
 from cpshap.similarity import cosine
 
 # %% [markdown]
@@ -54,18 +57,19 @@ from cpshap.similarity import cosine
 # | {term}`FastSHAP` | Why does the black box say so? | The black box's outputs on masked rows |
 # | The regressor $A$ | How good is FastSHAP's answer? | Similarities to the reference values |
 #
-# The function `examples` makes the inputs and the target for each of some rows. With $d$ features
+# We train FastSHAP as in [Chapter 4](04_how_wrong.py). The function `examples` then makes the inputs and the target for each of some rows. With $d$ features
 # there are $2d + 1$ inputs: the row's $d$ cells, its $d$ fast values, and the output.
 
 # %%
 splits, model = prepare("abalone")
-explainer = fit_explainer(splits, model)
+game = masking_game(model, splits.train, baseline=0.0)
+fastshap = train_fastshap(game, splits.train)
 
 
 def examples(rows):
-    result = explainer.explain(rows)
-    inputs = np.column_stack([rows, result.values, result.output])
-    return inputs, cosine(result.values, explainer.reference(rows))
+    fast_values = fastshap.explain(game, rows)
+    inputs = np.column_stack([rows, fast_values, game.output(rows)])
+    return inputs, cosine(fast_values, reference_values(game, rows))
 
 
 train_inputs, y_train = examples(splits.train)
@@ -93,7 +97,7 @@ from cpshap.report.style import COLOURS, say, show, use_book_style
 use_book_style()
 d = splits.train.shape[1]
 length, output = np.linalg.norm(train_inputs[:, d:-1], axis=1), train_inputs[:, -1]
-base_value = explainer.explain(splits.test.head(1)).base_value
+base_value = game.base_value
 fig, axes = plt.subplots(1, 2, figsize=(6.4, 3.4), sharey=True)
 for ax, clue in zip(axes, (length, output), strict=True):
     ax.scatter(clue, y_train, s=7, alpha=0.35, color=COLOURS["reference"], linewidths=0)
@@ -181,12 +185,13 @@ fitted = regressor.predict(train_inputs)
 predicted = regressor.predict(test_inputs)
 
 # %% [markdown]
-# `fit_explainer` has trained the same regressor inside the explainer. `explainer.forecast(rows)` runs
-# it, and the `centre` of the result is $\hat y$ for each row. It has that name because
-# [Chapter 6](06_conformal.py) will put an interval around it.
+# `train_regressor` in `cpshap` fits the same trees, and `predict` runs them. The next chapters use these
+# two.
 
 # %%
-agree(predicted, explainer.forecast(splits.test).centre)
+from cpshap.regressor import predict, train_regressor
+
+agree(predicted, predict(train_regressor(train_inputs, y_train), test_inputs))
 
 # %% [markdown]
 # ## How well does it predict?

@@ -87,28 +87,41 @@ show(
 # of an error. The paper calls this its {term}`baseline` method, which has nothing to do with the
 # baseline row.
 #
-# As in Chapter 5, `explainer.forecast(rows).centre` is the regressor's prediction $\hat y$. The last
-# line compares our scores with those that the explainer keeps.
+# First we train FastSHAP and the regressor on the training rows, exactly as in Chapter 5.
 
 # %%
 import numpy as np
 
-from cpshap.experiment import fit_explainer, prepare
+from cpshap.experiment import prepare
+from cpshap.fastshap import train_fastshap
+from cpshap.game import masking_game
+from cpshap.regressor import predict, train_regressor
 from cpshap.report.checks import agree
+from cpshap.shapley import reference_values
 from cpshap.similarity import cosine
 
 splits, model = prepare("abalone")
-explainer = fit_explainer(splits, model)
+game = masking_game(model, splits.train, baseline=0.0)
+fastshap = train_fastshap(game, splits.train)
 
 
-def truth_and_prediction(rows):
-    y = cosine(explainer.explain(rows).values, explainer.reference(rows))
-    return y, explainer.forecast(rows).centre
+def examples(rows):
+    fast_values = fastshap.explain(game, rows)
+    inputs = np.column_stack([rows, fast_values, game.output(rows)])
+    return inputs, cosine(fast_values, reference_values(game, rows))
 
 
-y_calibration, predicted_calibration = truth_and_prediction(splits.calibration)
+train_inputs, y_train = examples(splits.train)
+regressor = train_regressor(train_inputs, y_train)
+
+# %% [markdown]
+# Neither has seen the calibration rows. We compute each of those rows' true similarity $y_i$, its
+# prediction $\hat y_i$, and its score.
+
+# %%
+calibration_inputs, y_calibration = examples(splits.calibration)
+predicted_calibration = predict(regressor, calibration_inputs)
 scores = abs(y_calibration - predicted_calibration)
-agree(scores, explainer.calibration_.scores)
 
 # %% [markdown]
 # ## The quantile
@@ -199,12 +212,22 @@ show(
 # test rows only to see whether the method worked.
 
 # %%
-y_test, predicted = truth_and_prediction(splits.test)
+test_inputs, y_test = examples(splits.test)
+predicted = predict(regressor, test_inputs)
 lower = (predicted - alpha_star).clip(-1, 1)
 upper = (predicted + alpha_star).clip(-1, 1)
 
-result = explainer.explain(splits.test)
-agree([lower, upper], [result.lower, result.upper])
+# %% [markdown]
+# In `cpshap`, a `Forecast` holds some rows' predictions and difficulties. A `Calibration` holds the
+# calibration rows' forecast and their true similarities, and gives the intervals for any other forecast.
+
+# %%
+from cpshap.conformal import Calibration, Forecast
+
+held_forecast = Forecast(predicted_calibration, difficulty=np.ones(len(scores)))
+calibration = Calibration(held_forecast, true_similarity=y_calibration)
+test_forecast = Forecast(predicted, difficulty=np.ones(len(predicted)))
+agree([lower, upper], calibration.interval(test_forecast, confidence=0.95))
 
 # %% [markdown]
 # The paper calibrates with the library `crepes` {cite:p}`bostrom2022`, which gives the same intervals
@@ -413,7 +436,7 @@ say(
 # %%
 from cpshap.coverage import Trial, check_coverage
 
-trial = Trial(explainer.calibration_, explainer.forecast(splits.test), y_test)
+trial = Trial(calibration, test_forecast, y_test)
 found = check_coverage(trial, confidence=0.95)
 print(f"mean {found.mean:.2%}, expected {found.expected:.2%}")
 print(f"standard error {found.standard_error:.2%}, passes: {found.passes}")
@@ -587,7 +610,7 @@ table(pd.DataFrame(ends_up).map("{:.1%}".format).rename_axis("Rows"))
 
 # %% tags=["hide-input"]
 def at_level(percent):
-    low, high = explainer.calibration_.interval(trial.forecast, percent / 100)
+    low, high = trial.calibration.interval(trial.forecast, percent / 100)
     width, coverage = np.mean(high - low), trial.covered(percent / 100).mean()
     return percent, width, f"Width {width:.3f}, coverage {coverage:.1%}"
 

@@ -31,8 +31,11 @@
 import numpy as np
 import pandas as pd
 
-from cpshap.experiment import fit_explainer, prepare
+from cpshap.experiment import prepare
+from cpshap.game import masking_game
+from cpshap.method import Method
 from cpshap.report.checks import agree
+from cpshap.shapley import reference_values
 from cpshap.similarity import cosine
 
 # %% [markdown]
@@ -42,19 +45,31 @@ from cpshap.similarity import cosine
 # be applied to both at once. In every array, `[:n]` is then the calibration rows and `[n:]` is the
 # test rows.
 #
-# As before, `y` is the true similarity $y$ of each fast explanation. `predicted` is the
-# {term}`similarity regressor`'s guess at it, $\hat y$: `forecast` runs the regressor, and calls its
-# guess `centre` because the interval is built around it. `error` is how far that guess is off.
+# `Method` puts the last three chapters' steps together. Its `fit` trains FastSHAP and then the
+# {term}`similarity regressor`. Its `case` returns all that is cheap to know about some rows, in a `Case`:
+#
+# | Part of a `Case` | Holds, for each row |
+# |---|---|
+# | `inputs` | Its cells |
+# | `values` | Its fast values $\hat\phi$ |
+# | `probability` | The black box's output $p$ |
+# | `predicted` | The regressor's guess $\hat y$ at its similarity |
+#
+# A difficulty may look at all of that, but not at the true similarity `y`, which a new row does not have.
+# `error` is how far the regressor's guess is off.
 
 # %%
 splits, model = prepare("abalone")
-explainer = fit_explainer(splits, model)
+game = masking_game(model, splits.train, baseline=0.0)
+fitted = Method(game).fit(splits.train)
+
 rows = pd.concat([splits.calibration, splits.test])
 n = len(splits.calibration)
+case = fitted.case(rows)
+predicted = case.predicted
 
-result, true_values = explainer.explain(rows), explainer.reference(rows)
-y = cosine(result.values, true_values)
-predicted = explainer.forecast(rows).centre
+true_values = reference_values(game, rows)
+y = cosine(case.values, true_values)
 error = abs(y - predicted)
 
 # %% [markdown]
@@ -91,8 +106,8 @@ def intervals_for(difficulty):
 
 
 # %% [markdown]
-# `keep` stores a method's intervals, and checks them against the method of the same name in
-# `cpshap`. We start with `baseline`, whose difficulty is 1 for every row.
+# `keep` stores a method's intervals, and checks them against `cpshap`'s for the difficulty of the
+# same name. We start with `baseline`, whose difficulty is 1 for every row.
 
 # %%
 intervals = {}
@@ -100,7 +115,8 @@ intervals = {}
 
 def keep(method, difficulty):
     ours = intervals[method] = intervals_for(difficulty)
-    theirs = explainer.with_method(method).explain(splits.test)
+    fitted.calibrate(splits.calibration, method, true_values=true_values[:n])
+    theirs = fitted.explain(splits.test)
     agree([ours.lower, ours.upper], [theirs.lower, theirs.upper])
 
 
@@ -226,7 +242,7 @@ keep("knn", 1 + remoteness)
 # %%
 from scipy.special import expit
 
-explained = expit(result.values.sum(axis=1))
+explained = expit(case.values.sum(axis=1))
 keep("exp_prob", 0.5 - abs(explained - 0.5) + 0.01)
 
 # %% [markdown]
@@ -252,7 +268,7 @@ keep("exp_prob", 0.5 - abs(explained - 0.5) + 0.01)
 # $$ (eq-07-prob-diff)
 
 # %%
-keep("prob_diff", abs(explained - result.output) + 0.01)
+keep("prob_diff", abs(explained - case.probability) + 0.01)
 
 # %% [markdown]
 # The idea would suit an explainer whose sum can be wrong. But {term}`FastSHAP`'s sum is always
@@ -274,8 +290,8 @@ keep("prob_diff", abs(explained - result.output) + 0.01)
 # $$ (eq-07-sim-to-null)
 
 # %%
-null_values = explainer.explain(0 * rows.head(1)).values
-alignment = abs(cosine(null_values, result.values))
+null_values = fitted.fastshap.explain(game, 0 * rows.head(1))
+alignment = abs(cosine(null_values, case.values))
 keep("sim_to_null", 1 - alignment + 0.01)
 
 # %% [markdown]
@@ -377,7 +393,7 @@ import altair as alt
 
 from cpshap.report.interactive import show_interactive
 
-fast_test, true_test = result.values[n:], true_values[n:]
+fast_test, true_test = case.values[n:], true_values[n:]
 walk = np.argsort(y_test)[np.linspace(0, len(y_test) - 1, 101).round().astype(int)]
 bars = pd.DataFrame(
     {"at": at, "feature": feature, "kind": kind, "value": round(value, 5)}
@@ -691,10 +707,10 @@ footnote = alt.Title(
     offset=12,
 )
 panels = alt.hconcat(panel("X", True), panel("Y", False), spacing=16)
-game = panels & (spans + dots).properties(title=strip_title)
+to_play = panels & (spans + dots).properties(title=strip_title)
 show_interactive(
     "fig-which-is-wrong",
-    game.properties(title=footnote).add_params(*params),
+    to_play.properties(title=footnote).add_params(*params),
     buttons=[choose("X"), choose("Y"), Button("Next", onward, "picked")],
     readout=readout,
     caption="Which explanation is wrong? Each bar chart has its own scale. After you "
@@ -746,6 +762,15 @@ say(
 # 5. **Explain.** For a new row, return $\hat\phi$ and $\hat y \pm \alpha^* \delta$.
 # :::
 #
+# In `cpshap`, `Method.fit` does steps 1 and 2, `calibrate` steps 1 and 3, and `explain` steps 4 and 5. They
+# stand in one short file, `cpshap/method.py`, which you can now read from top to bottom.
+
+# %%
+fitted.calibrate(splits.calibration, difficulty="exp_prob")
+explanation = fitted.explain(splits.test, confidence=0.95)
+agree(explanation.lower, intervals["exp_prob"].lower)
+
+# %% [markdown]
 # The paper writes step 2 as a *gradient step*: a small change to $A$'s parameters in the direction
 # that reduces its error, repeated many times, as in training a neural network. Its experiment uses
 # the boosted trees of [Chapter 5](05_predicting_error.py), and so do we.
@@ -872,34 +897,30 @@ quiz(
 # :::{exercise}
 # :label: ex-07-own
 # Design a difficulty that gives narrower intervals than `baseline`. This chapter's first figure has a
-# clue. Write it as a function, `my_difficulty(rows, values, output, predicted)`, whose arguments are
-# what a difficulty may see:
-#
-# - `rows`, a DataFrame with any number of rows;
-# - `values`, an array of their fast values, with a line for each row;
-# - `output`, an array of the model's output for each row;
-# - `predicted`, an array of each row's predicted similarity.
+# clue. Write it as a function, `my_difficulty(case)`, which takes a `Case` for any number of rows. It may
+# read `case.inputs`, `case.values`, `case.probability` and `case.predicted`.
 #
 # Return a positive number for each row, in a list, an array or a Series. A row's number must not
 # depend on which other rows are passed with it. The function may use what was learned beforehand
-# from the training rows, but not `y`, `error`, `true_values` or `explainer.reference`.
+# from the training rows, but not `y`, `error`, `true_values` or `reference_values`.
 # :::
 
 # %% [markdown] tags=["solution"]
 # **Solution.** Errors are large where the predicted similarity is low, so try $1 - \hat y$. A
 # prediction can be above 1, so we cut the result off at zero and add a little. We got this idea by
 # looking at the test rows, which flatters its width on them. A fair trial would need fresh rows.
+# The same function fits `Method.calibrate`, as here, and `compare` in
+# [Chapter 21](21_open_parts.py#your-own-difficulty-on-your-own-tables), which gives it that trial.
 
 
 # %% tags=["solution"]
-def my_difficulty(rows, values, output, predicted):
-    return (1 - predicted).clip(0) + 0.05
+def my_difficulty(case):
+    return (1 - case.predicted).clip(0) + 0.05
 
 
-guessed = my_difficulty(rows, result.values, result.output, predicted)
-mine = intervals_for(guessed)
-print(f"Margins run from {mine.margin.min():.3f} to {mine.margin.max():.3f}.")
-print(f"They cover {np.mean(error[n:] <= mine.margin):.1%} of the test rows.")
+mine = fitted.calibrate(splits.calibration, my_difficulty).explain(splits.test)
+print(f"The mean width is {np.mean(mine.upper - mine.lower):.3f}.")
+print(f"The coverage is {np.mean((mine.lower <= y[n:]) & (y[n:] <= mine.upper)):.1%}.")
 
 # %% tags=["check", "hide-input"]
 from unittest.mock import patch
@@ -908,14 +929,13 @@ from scipy.stats import rankdata
 
 from cpshap.report.checks import Unreadable, check, numbers, result_of
 
-CALL = "my_difficulty(rows, values, output, predicted)"
+CALL = "my_difficulty(case)"
 every_row = np.arange(len(rows))
 
 
 def answer_for(chosen):
-    seen = rows.iloc[chosen], result.values[chosen], result.output[chosen]
-    found = result_of(my_difficulty, CALL, *seen, predicted[chosen])
-    return numbers(found, CALL, len(chosen), labels=rows.index[chosen])
+    found = result_of(my_difficulty, CALL, fitted.case(rows.iloc[chosen]))
+    return numbers(found, CALL, len(chosen))
 
 
 def gives(expected, chosen=every_row):
@@ -926,7 +946,7 @@ def gives(expected, chosen=every_row):
 
 
 def is_positive():
-    similarity = cosine(result.values, explainer.reference(rows))
+    similarity = cosine(fitted.case(rows).values, reference_values(game, rows))
     truth = [similarity, abs(similarity - predicted)]
     if not all(map(np.array_equal, [y, error], truth)):
         raise Unreadable(
@@ -944,7 +964,7 @@ def ignores_the_truth():
     try:
         for truth, _ in saved:
             truth[:] = np.nan
-        with patch.object(explainer, "reference", None):
+        with patch.dict(globals(), reference_values=None):
             return gives(expected)
     finally:
         for truth, copy in saved:

@@ -35,6 +35,27 @@
 # The five methods share everything but the difficulty. They give the same explanations and the same
 # predicted similarities, and differ only in how they share out the width among rows.
 #
+# Here is the whole experiment for one dataset. It makes Abalone's line of the table.
+
+# %%
+import numpy as np
+import pandas as pd
+
+from cpshap.difficulty import PAPER_METHODS
+from cpshap.experiment import prepare
+from cpshap.game import masking_game
+from cpshap.method import Method
+
+splits, model = prepare("abalone", seed=0)
+game = masking_game(model, splits.train, baseline=0.0)
+fitted = Method(game, seed=0).fit(splits.train)
+abalone = {}
+for difficulty in PAPER_METHODS:
+    found = fitted.calibrate(splits.calibration, difficulty).explain(splits.test)
+    abalone[difficulty] = np.mean(found.upper - found.lower)
+print(pd.Series(abalone).round(3).to_string())
+
+# %% [markdown]
 # The experiment makes random choices, such as which rows go where and how FastSHAP's training starts.
 # A number called the *seed* fixes them all, so one seed gives one run, and another seed gives a
 # different one. The paper reports one run, and our table shows one too, with seed 0.
@@ -46,8 +67,6 @@
 # with several seeds and stored with the book's source.
 
 # %%
-import numpy as np
-import pandas as pd
 from scipy import stats
 
 from cpshap.experiment import record
@@ -59,7 +78,7 @@ results = record.table("results", fresh_draw=True)
 # The record also has Higgs, a dataset that is not in the paper's table.
 results = results.query("seed == 0 and dataset != 'higgs'")
 results = results[results.method.isin(published.columns)]
-widths = statistics.width_table(results)  # datasets by methods
+widths = paper.like_table1(results)  # datasets by methods
 theirs = published.loc[widths.index]  # the paper's, on the same datasets
 
 # %% tags=["hide-input"]
@@ -176,7 +195,7 @@ say(
 
 # %%
 seeds = verdicts.evidence(recompute=False)  # the record, with all its seeds
-W = statistics.width_table(seeds).baseline  # averaged over the seeds
+W = paper.like_table1(seeds).baseline  # averaged over the seeds
 W_paper = published.baseline[W.index]
 size = np.exp(np.log(W / W_paper).mean())
 order = W.rank().corr(W_paper.rank())
@@ -397,7 +416,7 @@ say(
     "them apart, so their order may be luck."
 )
 if has_fresh_draw:
-    later = statistics.width_table(record.table("results").query("seed == 0"))
+    later = paper.like_table1(record.table("results").query("seed == 0"))
     say(
         "One dataset can be enough to change such an order. Our table has a fresh draw of Waveform, "
         "and [Chapter 9](09_verdicts.py#the-two-tests) uses the paper's copy. With that one change, "

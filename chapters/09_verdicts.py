@@ -263,7 +263,7 @@ say(
 # (claim 4). A place that is shared with another method does not count.
 
 # %%
-widths = {seed: statistics.width_table(run) for seed, run in in_table.groupby("seed")}
+widths = {seed: paper.like_table1(run) for seed, run in in_table.groupby("seed")}
 ranks = pd.DataFrame([statistics.mean_ranks(widths[seed]) for seed in widths])
 
 places = ranks.rank(axis=1)  # seeds by methods
@@ -349,7 +349,7 @@ from cpshap.experiment import record
 
 in_chapter_8 = record.table("results", fresh_draw=True).query("seed == 0")
 if in_chapter_8.origin.str.contains("fresh").any():
-    earlier = statistics.nemenyi(statistics.width_table(in_chapter_8)).exp_prob
+    earlier = statistics.nemenyi(paper.like_table1(in_chapter_8)).exp_prob
     say(
         "The line for seed 0 does not use quite the same data as Chapter 8. This build lacked the "
         "paper's copy of the dataset Waveform, so Chapter 8 made new rows for it. Here we use the "

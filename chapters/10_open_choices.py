@@ -74,7 +74,7 @@ def under(choice):
 
 def ratios(rows, over="baseline"):
     """Each method's width divided by `over`, as a geometric mean over the datasets."""
-    return statistics.width_ratios(statistics.width_table(rows), over)
+    return statistics.width_ratios(paper.like_table1(rows), over)
 
 
 def show_conclusions(variants):
@@ -85,7 +85,7 @@ def show_conclusions(variants):
         for claim in (3, 5, 6):
             held = verdicts.holds(claim, rows)
             line[f"Claim {claim}"] = f"{held.sum()}/{len(held)}"
-        widths = [statistics.width_table(run) for _, run in rows.groupby("seed")]
+        widths = [paper.like_table1(run) for _, run in rows.groupby("seed")]
         by_seed = pd.DataFrame([statistics.mean_ranks(frame) for frame in widths])
         mean_ranks_under[name] = by_seed.mean().round(9)  # so that ties are exact
         lines[name] = line | mean_ranks_under[name].to_dict()
@@ -130,7 +130,7 @@ agree(mean_width(explainer), np.mean(result.upper - result.lower))
 # %% tags=["remove-input"]
 uncut = under("uncut")
 size = ratios(verdicts.evidence(recompute=False), over=published.baseline).baseline
-growth = ratios(uncut, over=statistics.width_table(results).baseline).baseline
+growth = ratios(uncut, over=paper.like_table1(results).baseline).baseline
 say(
     f"On Abalone, {np.mean(result.upper == 1):.0%} of the `baseline` intervals are cut at 1. Their "
     f"mean width is {mean_width(explainer):.3f} with the cut, and "
@@ -277,7 +277,7 @@ show_conclusions(
 
 # %%
 seed_0 = record.recorded("results").query("seed == 0")
-baseline_widths = statistics.width_table(seed_0).baseline
+baseline_widths = paper.like_table1(seed_0).baseline
 forms = record.recorded("forms")
 widths = forms.pivot(index="dataset", columns=["form", "constant"], values="mean_width")
 our_ratios = widths.div(baseline_widths[widths.index], axis=0)
@@ -466,7 +466,7 @@ say(
 show_conclusions({"Control": control} | variants)
 
 # %% tags=["remove-input"]
-control_widths = statistics.width_table(control).baseline
+control_widths = paper.like_table1(control).baseline
 classic = ratios(variants["Classic boosting"], over=control_widths).baseline
 noisy = ratios(variants["Noisy reference"], over=control_widths).baseline
 say(
@@ -599,7 +599,7 @@ print(f"Largest difference: {abs(from_values - from_model).max():.6f}")
 # be mostly noise. If they vary widely, our method is more likely to differ from the authors'.
 
 # %% tags=["solution"]
-usual = statistics.width_table(results)
+usual = paper.like_table1(results)
 usual_ratios = usual.div(usual.baseline, axis=0)[three_methods]
 answer = {
     "Correlation": usual_ratios.corrwith(

@@ -319,7 +319,7 @@ say(
 # %% tags=["hide-input"]
 methods = [*paper.table1().columns, "best"]
 seed_0 = record.recorded("results").query("seed == 0")
-widths = statistics.width_table(seed_0, methods)
+widths = paper.like_table1(seed_0, methods)
 worst_tenth = record.recorded("worst_tenth").groupby("method").coverage.median()
 report = {
     "Mean ratio": statistics.width_ratios(widths),

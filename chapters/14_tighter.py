@@ -337,11 +337,11 @@ corrected = judged(np.column_stack([evidence, better, new_agreement]), y_better)
 
 # %% tags=["hide-input"]
 from cpshap.experiment import record
-from cpshap.report import statistics
+from cpshap.report import paper, statistics
 
 methods = ["baseline", "exp_prob", "learned", "cqr", "probe", "kernel", "best"]
 runs = record.table("results")
-widths = statistics.width_table(runs, methods)
+widths = paper.like_table1(runs, methods)
 ratios = widths.div(widths.baseline, axis=0)
 fig, ax = plt.subplots(figsize=(6.4, 4.2))
 for place, name in enumerate(methods):

@@ -30,7 +30,7 @@
 #
 # - say which errors each of four similarities notices, and write a fifth;
 # - put intervals on an explainer of your own, from a few hundred rows;
-# - write a difficulty, and compare it with the paper's on a table of your own.
+# - write a difficulty, and rank it against the paper's on tables of your own.
 # :::
 #
 # ## Other similarities
@@ -428,12 +428,12 @@ say(
 # how far that game's answer is from ours. So choose the game that you mean before you blame an
 # explainer.
 #
-# ## Your own difficulty, on your own table
+# ## Your own difficulty, on your own tables
 #
 # A difficulty is a guess at how far off a row's predicted similarity will be
 # ([Chapter 7](07_difficulty.py)). To write one, take a `Case` and return one positive number for each
-# row. The `Case` holds the rows as `inputs`, their fast values as `values`, and the model's outputs as
-# `probability`.
+# row. The `Case` holds the rows as `inputs`, their fast values as `values`, the model's outputs as
+# `probability`, and the predicted similarities as `predicted`.
 #
 # Here is an idea. When all of a row's values are small, its explanation is a short vector, and a small
 # error can change its direction a lot. So we call a row hard if its explanation is short. The added 0.1
@@ -451,30 +451,65 @@ def short_is_hard(case):
 # good? `compare` runs the paper's experiment on any table with two classes. It splits the rows, trains
 # XGBoost and {term}`FastSHAP`, and tests each method's intervals, as [Chapter 8](08_results.py) does.
 #
-# Scikit-learn's breast cancer data will play the part of your table. We name two of the paper's methods,
-# {term}`baseline` and {term}`exp_prob`. Our own method is a dictionary from its name to its options for
-# `ConformalExplainer`.
+# One table settles nothing, so five small ones from scikit-learn will play the part of yours. To make two
+# classes, we ask whether a row's target is above the mean. We name three of the paper's methods. Our own
+# is a dictionary from its name to its options, which are those of `ConformalExplainer`.
 
 # %%
-from sklearn.datasets import load_breast_cancer
+import pandas as pd
+from sklearn import datasets
 
 from cpshap import compare
 
-X, y = load_breast_cancer(return_X_y=True, as_frame=True)
-our_method = {"short_is_hard": {"difficulty": short_is_hard}}
-comparison = compare(X, y, methods=["baseline", "exp_prob", our_method])
-print(comparison[["method", "mean_width", "coverage"]].round(3).to_string(index=False))
+ours = {"short_is_hard": {"difficulty": short_is_hard}}
+methods = ["baseline", "knn", "exp_prob", ours]
+runs = []
+for name in ["breast_cancer", "diabetes", "digits", "iris", "wine"]:
+    X, y = getattr(datasets, f"load_{name}")(return_X_y=True)
+    runs.append(compare(X[:600], y[:600] > y.mean(), methods, name=name))
+
+# %% [markdown]
+# The rest is [Chapter 8](08_results.py)'s: a table of mean widths, each method's mean rank, the Friedman
+# test of whether the ranks differ at all, and the Nemenyi test of each pair. In a notebook, type `figure`
+# to see the diagram.
+
+# %%
+from matplotlib.figure import Figure
+from scikit_posthocs import critical_difference_diagram
+
+from cpshap.report import statistics
+
+widths = statistics.width_table(pd.concat(runs))
+ranks = statistics.mean_ranks(widths)
+p_value = statistics.friedman(widths).p_value
+print(widths.round(2), f"Friedman test: p = {p_value:.3f}", sep="\n")
+
+figure = Figure(figsize=(6.4, 2.2))
+axes = figure.subplots()
+diagram = critical_difference_diagram(ranks, statistics.nemenyi(widths), ax=axes)
+
+# %% tags=["hide-input"]
+plt.setp(diagram["labels"], color="black")
+axes.spines["top"].set_visible(True)
+show(
+    "fig-own-ranks",
+    figure=figure,
+    caption="Each method's mean rank over the five tables, with the best on the left. A thick bar "
+    "joins methods that the Nemenyi test cannot tell apart.",
+    alt=f"A rank axis. From best to worst: {', '.join(ranks.sort_values().index)}.",
+)
 
 # %% tags=["remove-input"]
-widths = comparison.set_index("method").mean_width
+verdict = "differ by more than chance" if p_value < 0.05 else "could differ by chance"
 say(
-    "Each line gives one method's mean width and coverage on the test rows. All three "
-    "methods have the same guarantee, so the width decides between them. Our "
-    f"difficulty gives {widths.short_is_hard / widths.baseline:.2f} times the width of "
-    "`baseline`, which treats all rows as equally hard.\n\n"
-    f"With one seed and {comparison.n_test.iloc[0]} test rows, that settles nothing. "
-    "To test an idea properly, pass `seeds=range(10)`, try more tables, and rank the "
-    "methods as Chapter 8 does."
+    f"Our difficulty has a mean rank of {ranks.short_is_hard:.1f} among {len(ranks)} methods, and "
+    f"{statistics.width_ratios(widths).short_is_hard:.2f} times the width of `baseline` as a geometric "
+    f"mean. The Friedman test says that the ranks {verdict}. With so few tables, two methods must be "
+    f"{statistics.critical_difference(widths):.1f} ranks apart before the Nemenyi test tells them "
+    "apart.\n\n"
+    "For a real study, take more tables and pass `seeds=range(10)`. More difficulties cost almost "
+    "nothing, since they share one training. To try another black box, pass any unfitted classifier, "
+    "such as `model=MLPClassifier()`."
 )
 
 # %% [markdown]
@@ -499,7 +534,7 @@ say(
 # - Choose the similarity from the use: the direction, the order, the main reasons or the values.
 # - Intervals for your own explainer need the reference values of a few hundred rows, and no change to
 #   the explainer.
-# - `compare` tests your idea against the paper's methods, on your table.
+# - `compare` tests your idea against the paper's methods, on your tables and for your kind of model.
 #
 # ## Exercises
 #

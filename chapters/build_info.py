@@ -93,6 +93,10 @@ SECTIONS = {
         "for keeping a row, and TreeSHAP as a peer",
         ["forms", "decisions", "worst_tenth", "controls", "explainers"],
     ),
+    "black_boxes": (
+        "The paper's five methods for a forest and a network",
+        ["black_boxes"],
+    ),
     "shift": ("Electricity in time order", ["shift"]),
 }
 files = {path.stem: path for path in sorted(record.FOLDER.glob("*.csv"))}

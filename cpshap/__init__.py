@@ -1,22 +1,20 @@
 """Fast Shapley values with a conformal guarantee on their quality.
 
-    game -> approximation --+
-         -> reference ------+-> similarity -> judge -> calibration -> interval, or stop
+The files at the top are the paper's method, and need nothing from the folders. Read `method` first:
+it is the whole of it, from end to end. Then read its parts, in this order:
 
-To learn the paper's method, read these in order:
-
-1. `coalitions`: what a game is, and how coalitions are drawn.
-2. `reference`: the slow Shapley values.
-3. `approximators.fastshap`: the fast ones.
+1. `coalitions`: what a game is, and the game of a function and a baseline row.
+2. `shapley`: the slow values, exact or from KernelSHAP's sample.
+3. `fastshap`, with its `network`: the fast ones.
 4. `similarity`: how alike the two are.
-5. `explainer.judges` and `difficulty`: predicting that similarity, and how hard it is to predict.
-6. `conformal`: from the prediction to an interval.
+5. `regressor`: predicting that similarity.
+6. `difficulty`: how hard that is to predict.
+7. `conformal`: from the prediction to an interval.
+8. `coverage`: checking the promise.
 
-Then `stopping` turns an interval into a decision, `bars` adds an error bar for each value, and
-`engine` takes any game through all of that. `game` makes a game of a user's table, texts or images,
-and `explainer` hands it to the engine. `cpshap.explain` adds a surrogate
-(`approximators.difference`) and an `audit`. `datasets`, `experiment` and `report` serve the book.
-CONTRIBUTING.md follows a row through the whole module.
+`datasets`, `experiment` and `report` serve the book. The other folders are a toolkit that goes
+beyond the paper, for your own model: `explain`, `ConformalExplainer` and `shapley_values` are its
+entrances. CONTRIBUTING.md follows a row through it.
 """
 
 import os

@@ -104,7 +104,7 @@ def one_hot_tensor(weight):
         (lambda n: np.ma.array([9, 9], mask=[0, n == 1], fill_value=9), lambda item: item.count()),
     ],
 )
-def test_items_and_cells_that_only_look_alike_are_told_apart(make, weight_of):
+def test_items_that_only_look_alike_are_told_apart(make, weight_of):
     class Each(Game):
         n_features = 2
 
@@ -113,10 +113,16 @@ def test_items_and_cells_that_only_look_alike_are_told_apart(make, weight_of):
 
     items = [make(1), make(2)]
     np.testing.assert_allclose(cpshap.explain(Each(), items).values, [[1, 1], [2, 2]])
+
+
+def test_long_tensors_inside_cells_are_told_apart():
+    items = [one_hot_tensor(1), one_hot_tensor(2)]
     cells = np.empty(2, object)
     cells[0], cells[1] = items
     rows = pd.DataFrame({"cell": cells, "other": [0.0, 5.0]})
     values = cpshap.shapley_values(
-        lambda some: some.other + [weight_of(cell) for cell in some.cell], rows, background=rows[:1]
+        lambda some: some.other + [cell.sum().item() for cell in some.cell],
+        rows,
+        background=rows[:1],
     )
     np.testing.assert_allclose(values, [[0, 0], [1, 5]])

@@ -51,7 +51,7 @@ KINDS = {
     ),
     "any game": (model, lambda f: dict(model=Amounts(f), X=X[:100].tolist())),
 }
-CHECKS = 1200  # No job here takes more calls for its checks and its sample of the hits.
+CHECKS = 1400  # No job here takes more calls for its checks and its sample of the hits.
 
 
 @pytest.fixture

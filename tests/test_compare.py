@@ -1,13 +1,19 @@
 """`compare`: the paper's experiment on a user's table."""
 
+import sys
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
+from sklearn.linear_model import LogisticRegression
+from sklearn.neural_network import MLPClassifier
+from sklearn.pipeline import make_pipeline
 
-from cpshap import datasets, shapley_values
+from cpshap import datasets, method, shapley_values
 from cpshap.datasets.loading import from_table
-from cpshap.difficulty import exp_prob
+from cpshap.difficulty import PAPER_METHODS, exp_prob
 from cpshap.experiment import compare, comparison, one_thread, run_one
 
 pytestmark = pytest.mark.usefixtures("short_training")
@@ -41,6 +47,37 @@ def test_own_methods_stand_among_ours():
     assert found.loc["as exp_prob"].tolist() == found.loc["exp_prob"].tolist()
     assert found.loc["exact"].tolist() == pytest.approx([0, 1, 1, 1], abs=1e-6)
     assert found.loc["constant"].tolist() == pytest.approx([0, 1, *found.iloc[0, 2:]], abs=1e-6)
+
+
+def test_the_papers_methods_and_own_difficulties_share_one_fit_outside_the_toolkit(monkeypatch):
+    fits = []
+    train = method.train_fastshap
+    monkeypatch.setattr(method, "train_fastshap", lambda *given: fits.append(1) or train(*given))
+    own = {"low is hard": {"difficulty": lambda case: (1 - case.predicted).clip(0) + 0.05}}
+    entered = set()
+    sys.setprofile(lambda frame, *_: entered.add(frame.f_code.co_filename))
+    try:
+        found = compare(X, Y, [*PAPER_METHODS, own], name="snails")
+    finally:
+        sys.setprofile(None)
+    folders = {part for file in entered for part in Path(file).parts[-3:]}
+    assert "method.py" in folders and not {"engine", "explainer"} & folders
+    assert len(fits) == 1 and set(found.dataset) == {"snails"} and found.mean_width.nunique() == 6
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_any_classifier_is_copied_seeded_and_explained():
+    network = make_pipeline(MLPClassifier(8, max_iter=20))
+    seen = []
+
+    def exact(model):
+        seen.append(model)
+        return {"explainer": lambda rows: shapley_values(model, rows, baseline=0.0)}
+
+    first = compare(X, Y, ["baseline", {"exact": exact}], model=network)
+    assert isinstance(seen[0][0], MLPClassifier) and not hasattr(network[0], "coefs_")
+    assert first.mean_cosine[1] == pytest.approx(1) and network[0].random_state is None
+    assert first[:1].equals(compare(X, Y, "baseline", model=network))
 
 
 def test_ordinary_columns_become_numbers_and_categories():
@@ -81,6 +118,7 @@ BAD = {
     "'knn' twice": [{"methods": ["knn", {"knn": {}}]}],
     "a name or a dictionary": [{"methods": [len]}],
     "'mine' needs a dictionary": [{"methods": {"mine": "knn"}}, {"methods": {"mine": lambda _: 1}}],
+    "must be a classifier": [{"model": "forest"}, {"model": LogisticRegression}],
     "dificulty": [{"methods": ["knn", {"mine": {"dificulty": len}}]}],
 }
 

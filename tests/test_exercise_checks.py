@@ -10,7 +10,6 @@ import jupytext
 import numpy as np
 import pytest
 
-from cpshap import experiment
 from cpshap.report.checks import agree, check
 
 ROOT = Path(__file__).parents[1]
@@ -43,22 +42,14 @@ def source_of(label, tag):
 
 @pytest.fixture(scope="module")
 def chapter():
-    """The names that a chapter's unfolded cells define. The Abalone chapters share one fit."""
-    fit, fitted = experiment.fit_explainer, []
-
-    def fit_once(splits, model):
-        if not fitted:
-            fitted.append(fit(splits, model))
-        return fitted[0]
+    """The names that a chapter's unfolded cells define."""
 
     @cache
     def run(number):
         names = {}
-        with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(experiment, "fit_explainer", fit_once)
-            for cell in cells_of(number):
-                if cell.cell_type == "code" and not cell.metadata.get("tags"):
-                    exec(cell.source, names)
+        for cell in cells_of(number):
+            if cell.cell_type == "code" and not cell.metadata.get("tags"):
+                exec(cell.source, names)
         return names
 
     return run

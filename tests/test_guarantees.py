@@ -60,9 +60,8 @@ def explainer():
 
 @pytest.mark.parametrize("name", MODELS)
 def test_coverage_for_each_kind_of_model(name):
-    found = calibrated(
-        name, target_class="predicted" if name == "three classes" else None, baseline=None
-    )
+    target_class = "predicted" if name == "three classes" else None
+    found = calibrated(name, target_class=target_class, baseline=None, background=TRAIN[:20])
     trial = trial_of(found)
     check = check_coverage(trial, 0.95)
     print(f"{name}: {check}, mean cosine {trial.true_similarity.mean():.3f}")

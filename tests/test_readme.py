@@ -19,7 +19,7 @@ SHOWN = ["baseline", "learned", "probe", "best"]
 def figures():
     """Each passage of the README that holds figures, as the record would have it."""
     evidence, published = verdicts.evidence(recompute=False), paper.table1().baseline
-    ours = statistics.width_table(evidence)
+    ours = paper.like_table1(evidence)
     holds_for = verdicts.verdict_table(evidence).holds_for.str.replace("seeds", "runs")
     found = {
         "coverage": f"keep their promise in {holds_for[2]}, and are "
@@ -27,7 +27,7 @@ def figures():
         "winner": f"Its winner comes first in {holds_for[3]}.",
         "decisions": f"reject most explanations on {holds_for[7]}.",
     }
-    widths = statistics.width_table(results := recorded("results"), SHOWN)
+    widths = paper.like_table1(results := recorded("results"), SHOWN)
     means = results[results.dataset.isin(widths.index)].groupby("method").mean(numeric_only=True)
     for method, ratio in statistics.width_ratios(widths).items():
         found[method] = (
@@ -69,6 +69,18 @@ def figures():
 def test_the_figures_are_the_records():
     words = " ".join((ROOT / "README.md").read_text(encoding="utf-8").split())
     assert [text for text in figures().values() if " ".join(text.split()) not in words] == []
+
+
+def test_the_sizes_are_the_modules():
+    def lines(*patterns):
+        files = [file for pattern in patterns for file in ROOT.glob(f"cpshap/{pattern}")]
+        return sum(len(file.read_text(encoding="utf-8").splitlines()) for file in files)
+
+    method = lines("*.py")
+    book = lines("datasets/*.py", "experiment/*.py", "report/*.py")
+    stated = re.findall(r"about\s([\d,]+000|[\d,]+00)\b", (ROOT / "README.md").read_text("utf-8"))
+    found = [int(number.replace(",", "")) for number in stated[:3]]
+    assert found == pytest.approx([method, lines("**/*.py") - method - book, book], rel=0.1)
 
 
 def run_examples(page):

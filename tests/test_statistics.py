@@ -85,14 +85,16 @@ def test_rank_correlation_uses_the_shared_datasets(published):
         statistics.rank_correlation(ours[:2], published.baseline)
 
 
-def test_width_table_averages_seeds_and_leaves_out_higgs_and_other_methods():
+def test_a_table_of_widths_averages_seeds_and_only_table_1_leaves_any_out():
     rows = pd.DataFrame(
         {"dataset": dataset, "seed": seed, "method": method, "mean_width": 1.0 + seed}
         for dataset in ["higgs", "heloc", "jm1"]
         for seed in (0, 1)
         for method in METHODS
     )
-    widths = statistics.width_table(rows)
+    everything = statistics.width_table(rows)
+    assert list(everything.index) == ["higgs", "heloc", "jm1"] and tuple(everything) == METHODS
+    widths = paper.like_table1(rows)
     assert list(widths.index) == ["jm1", "heloc"] and tuple(widths.columns) == PAPER_METHODS
     assert (widths == 1.5).all(axis=None)
     assert list(statistics.width_table(rows, ["best", "knn"])) == ["best", "knn"]

@@ -124,11 +124,9 @@ def test_a_builds_own_run_replaces_the_recorded_one_and_adds_no_seed(monkeypatch
 
 def test_the_front_pages_account_is_the_records():
     rows = verdicts.evidence(recompute=False)
-    size = statistics.width_ratios(statistics.width_table(rows), TABLE.baseline).baseline
+    size = statistics.width_ratios(paper.like_table1(rows), TABLE.baseline).baseline
     assert 0.9 < size < 1.1 and verdicts.verdict(2, rows) == "reproduced"
-    by_seed = [
-        statistics.mean_ranks(statistics.width_table(run)) for _, run in rows.groupby("seed")
-    ]
+    by_seed = [statistics.mean_ranks(paper.like_table1(run)) for _, run in rows.groupby("seed")]
     assert {frozenset(ranks.nsmallest(3).index) for ranks in by_seed} == {
         frozenset(statistics.mean_ranks(TABLE).nsmallest(3).index)
     }

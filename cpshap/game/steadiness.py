@@ -45,8 +45,8 @@ def refuse_unsteady(
     """Ask about some items again, in the same batch and in others.
 
     `ask` takes positions among the items, and gave `outputs` for all of them at once. An output
-    may move `by_chance` if the same batch is sent again, and `by_batch` in another batch. The result
-    is the most that one did move in another batch.
+    may move `by_chance` if the same batch is sent again, and `by_batch` in another batch. The
+    result is the most that one did move in another batch.
     """
     allowed = np.full(len(outputs), by_chance)
     if 0 <= outputs.min() and outputs.max() <= 1:

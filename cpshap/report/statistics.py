@@ -13,7 +13,6 @@ from scikit_posthocs import posthoc_nemenyi_friedman
 from scipy import stats
 
 from cpshap.conformal import conformal_rank
-from cpshap.report import paper
 
 LEVEL = 0.05
 MIN_DATASETS = 5  # Both tests use large-sample distributions, which say little about fewer.
@@ -29,15 +28,13 @@ class Friedman(NamedTuple):
 
 
 def width_table(results: pd.DataFrame, methods: Sequence[str] | None = None) -> pd.DataFrame:
-    """`widths` from rows of results: the datasets of Table 1 that they hold, averaged over seeds.
+    """`widths` from rows of results, averaged over seeds.
 
-    The default methods are the paper's five.
+    It has every dataset and, unless you name some `methods`, every method, in the rows' order.
     """
-    published = paper.table1()
     means = results.groupby(["dataset", "method"]).mean_width.mean().unstack()
-    means.columns.name = None
-    present = published.index[published.index.isin(means.index)]
-    return means.reindex(index=present, columns=published.columns if methods is None else methods)
+    columns = results.method.unique() if methods is None else methods
+    return means.reindex(index=results.dataset.unique(), columns=columns).rename_axis(columns=None)
 
 
 def mean_ranks(widths: pd.DataFrame) -> pd.Series:

@@ -7,7 +7,7 @@ import pandas as pd
 
 from cpshap.experiment import record
 from cpshap.report import paper, statistics
-from cpshap.report.statistics import LEVEL, TooFewDatasets, width_table
+from cpshap.report.statistics import LEVEL, TooFewDatasets
 
 AGREEMENT = 0.7  # The least rank correlation with the talk's accuracy table.
 INACCURATE = 0.5
@@ -26,7 +26,8 @@ def evidence(recompute: bool = True) -> pd.DataFrame:
     key = ["dataset", "seed", "method"]
     read = record.table if recompute else record.recorded
     rows = pd.concat([read("results"), read("seeds")]).drop_duplicates(key)
-    needed = width_table(record.recorded("results")).index  # A seed counts if it has all these.
+    # A seed counts if it has all these datasets.
+    needed = paper.like_table1(record.recorded("results")).index
     rows = rows[rows.method.isin(paper.table1().columns)]
     rows = rows.groupby("seed").filter(lambda run: needed.isin(run.dataset).all())
     decisions = record.recorded("decisions").query(f"threshold == {THRESHOLD}")
@@ -43,7 +44,7 @@ def _can_be_inaccurate(results: pd.DataFrame) -> bool:
 
 def _cover(results: pd.DataFrame) -> bool:
     """No test split is below its bound, and no check over resplits, where there is one, fails."""
-    widths = statistics.checked(width_table(results), purpose="This", needed=1)
+    widths = statistics.checked(paper.like_table1(results), purpose="This", needed=1)
     rows = results[results.dataset.isin(widths.index)]
     lowest = statistics.coverage_quantile(TAIL, rows.n_calibration, rows.n_test)
     return (rows.coverage >= lowest - 1e-6).all() and not rows.coverage_holds.eq(False).any()
@@ -53,19 +54,19 @@ def _takes_place(method: str, place: int) -> Callable[[pd.DataFrame], bool]:
     """The rule that `method` has this place in the ranking, and shares it with no other method."""
 
     def rule(results: pd.DataFrame) -> bool:
-        ranks = statistics.mean_ranks(statistics.checked(width_table(results), "A ranking"))
+        ranks = statistics.mean_ranks(statistics.checked(paper.like_table1(results), "A ranking"))
         return ranks.rank(method="min")[method] == ranks.rank(method="max")[method] == place
 
     return rule
 
 
 def _differ(results: pd.DataFrame) -> bool:
-    return statistics.friedman(width_table(results)).p_value < LEVEL
+    return statistics.friedman(paper.like_table1(results)).p_value < LEVEL
 
 
 def _beats_two(results: pd.DataFrame) -> bool:
     beaten = {"prob_diff", "sim_to_null"}
-    widths = width_table(results)
+    widths = paper.like_table1(results)
     p_values = statistics.nemenyi(widths)["exp_prob"]
     ranks = statistics.mean_ranks(widths)
     separated = set(p_values.index[p_values < LEVEL])

@@ -3,6 +3,9 @@
 Each step gives a row new values and a *doubt*: a rough guess at their angle to the true ones. The
 row stops at its first doubt below a limit. Calibration sets the limit, so a poor guess costs calls
 and never the promise.
+
+Beside this rule, `bars` gives each value an error bar, `audit` sizes a calibration on the batch
+itself, and `shaking` finds what a similarity could be when the values have errors.
 """
 
 from dataclasses import dataclass
