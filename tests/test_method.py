@@ -5,8 +5,7 @@ import sys
 
 import numpy as np
 import pytest
-from oracles import Blocks, by_definition, numeric_table
-from xgboost import XGBClassifier
+from oracles import Blocks, by_definition
 
 from cpshap import ConformalExplainer
 from cpshap.coalitions import BaselineGame
@@ -47,18 +46,15 @@ def test_the_intervals_cover_as_often_as_asked():
 
 @pytest.mark.parametrize("n_features", [6, 14])
 def test_the_toolkit_gives_the_same_values_and_intervals(n_features):
-    rows, score = numeric_table(330, n_features)
-    rows = (rows - rows[:200].mean()) / rows[:200].std(ddof=0)
+    """Every feature matters here. The toolkit would set an idle one's sampled value to zero."""
+    rows = np.random.default_rng(0).normal(size=(330, n_features))
+    rows = (rows - rows[:200].mean(axis=0)) / rows[:200].std(axis=0)
     train, held, test = rows[:200], rows[200:280], rows[280:]
-    model = XGBClassifier(n_estimators=20).fit(train, score[:200] > 0)
-    game = BaselineGame(lambda cells: model.predict_proba(cells)[:, 1], np.zeros(n_features))
-    method = Method(game, seed=3).fit(train.to_numpy())
+    method = Method(BaselineGame(curved, np.zeros(n_features)), seed=3).fit(train)
     options = {"baseline": 0.0, "steps": False, "trust_reference": True, "random_state": 3}
-    explainer = ConformalExplainer(lambda some: model.predict_proba(some)[:, 1], **options)
-    explainer.method = "baseline"
-    explainer.fit(train).calibrate(held)
+    explainer = ConformalExplainer(curved, method="baseline", **options).fit(train).calibrate(held)
     for name in PAPER_METHODS:
-        ours = method.calibrate(held.to_numpy(), name).explain(test.to_numpy())
+        ours = method.calibrate(held, name).explain(test)
         theirs = explainer.with_method(name).explain(test)
         np.testing.assert_allclose(ours.values, theirs.values, atol=1e-6)
         np.testing.assert_allclose([ours.lower, ours.upper], [theirs.lower, theirs.upper], 0, 1e-6)

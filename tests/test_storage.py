@@ -112,7 +112,9 @@ def test_version_1_files_still_open_and_save_again(method, tmp_path):
     loaded.save(tmp_path / "again", with_rows=True)
     for opened in (loaded, ConformalExplainer.load(tmp_path / "again", fixture_model)):
         found = opened.explain(rows, min_similarity=0.9).to_frame().astype(float)
-        np.testing.assert_allclose(found, expected[found.columns].astype(float), 0, 1e-6)
+        gaps = abs(found - expected[found.columns].to_numpy(float)).max()
+        # That judge splits inside the rounding error of an SVD, which differs between libraries.
+        assert gaps.pop("lower") <= (1e-4 if method == "kernel" else 1e-6) and gaps.max() <= 1e-6
 
 
 @pytest.mark.parametrize("case", ["wide", "tree", "log-odds"])
