@@ -15,11 +15,12 @@
 #
 # :::{admonition} Objectives
 # :class: tip
-# In about 30 minutes, you will learn to:
+# In about 35 minutes, you will learn to:
 #
 # - tell a narrow interval from a good explanation;
 # - measure coverage by class, by predicted probability and among the worst explanations;
 # - say how low a group's coverage can fall while the guarantee still holds;
+# - say how much the paper's findings depend on its kind of model;
 # - choose what to report beside a mean width.
 # :::
 #
@@ -305,6 +306,66 @@ say(
 )
 
 # %% [markdown]
+# ## Other black boxes
+#
+# Every line of Table 1 explains one kind of model, XGBoost. Would the paper have found the same with
+# another? We **recorded** its five methods for two more, both from scikit-learn and with their default
+# settings: a *random forest*, which averages 100 deep trees, and a neural network with one hidden layer.
+# You can do the same with `model=` in `compare` ([Chapter 21](21_open_parts.py)).
+
+# %% tags=["remove-input"]
+from cpshap.experiment.studies import MOST_ROWS_FOR_BLACK_BOXES
+
+boxes = record.recorded("black_boxes")
+say(
+    f"The study has one seed, and takes at most {MOST_ROWS_FOR_BLACK_BOXES:,} rows of each of the "
+    f"{boxes.dataset.nunique()} datasets. Fewer rows make FastSHAP worse, so we ran XGBoost again on "
+    "the same rows. Compare the two new models with that column, and not with Table 1.\n\n"
+    "The first three lines are medians over the datasets: the model's accuracy on the test rows, "
+    "FastSHAP's mean cosine, and the mean width of `baseline`. The coverage is a mean over the datasets "
+    "and the five methods. The last five lines give each method's mean rank, where 1 is the narrowest."
+)
+
+# %% tags=["hide-input"]
+by_model = {}
+for kind, runs in boxes.groupby("black_box", sort=False):
+    medians = runs[runs.method == "baseline"].median(numeric_only=True)
+    by_model[kind] = {
+        "Accuracy": medians.accuracy,
+        "Mean cosine": medians.mean_cosine,
+        "Width": medians.mean_width,
+        "Coverage": runs.coverage.mean(),
+        **statistics.mean_ranks(paper.like_table1(runs)).add_prefix("Rank of "),
+    }
+by_model = pd.DataFrame(by_model)
+table(by_model, digits=2)
+
+# %% tags=["remove-input"]
+cosines = boxes.query("method == 'baseline'").pivot_table(
+    "mean_cosine", index="dataset", columns="black_box"
+)
+n_poor = (cosines < 0.9).sum()
+network_widths = paper.like_table1(boxes.query("black_box == 'network'"))
+network_ranks = statistics.mean_ranks(network_widths)
+winners = by_model.filter(like="Rank of", axis=0).idxmin().str.removeprefix("Rank of ")
+assert list(winners) == ["exp_prob", "exp_prob", "knn"]
+assert statistics.nemenyi(network_widths).knn.exp_prob > 0.05
+say(
+    f"- **The guarantee does not depend on the model.** The coverage is from "
+    f"{by_model.loc['Coverage'].min():.1%} to {by_model.loc['Coverage'].max():.1%}.\n"
+    "- **The problem is smaller for a smooth model, but it remains.** FastSHAP does better on the "
+    f"network than on XGBoost for {(cosines.network > cosines.XGBoost).sum()} of the {len(cosines)} "
+    f"datasets. On Abalone the problem nearly vanishes, with a mean cosine of {cosines.network.abalone:.3f}. "
+    f"Still, the mean cosine is below 0.9 on {n_poor.network} datasets for the network, against "
+    f"{n_poor.forest} for the forest and {n_poor.XGBoost} for XGBoost. A likely reason is that FastSHAP is "
+    "itself a smooth network, and cannot follow the steps of trees.\n"
+    "- **The winner may depend on the model.** The paper's winner, `exp_prob`, also comes first for the "
+    f"forest. For the network, `knn` does, with a mean rank of {network_ranks.knn:.1f} against "
+    f"{network_ranks.exp_prob:.1f}. The Nemenyi test cannot tell those two apart, so one seed does not "
+    "settle this."
+)
+
+# %% [markdown]
 # ## What to report
 #
 # When you report that a method saves width, say also how much it saves on a typical dataset, and how
@@ -356,6 +417,7 @@ table(pd.DataFrame(report), digits={"Mean ratio": 2, "Median ratio": 2})
 # - Coverage is a weighted average over groups. A small group can be covered far less than 95% of the
 #   time while the guarantee holds.
 # - Misses tend to gather among the worst explanations.
+# - The guarantee holds for any black box. FastSHAP's errors, and so the widths, are smaller for a smooth one.
 # - Measure coverage in the groups that matter to you, and report each group's size with it.
 #
 # ## Exercises

@@ -33,6 +33,11 @@ def figures():
         found[method] = (
             f"| {ratio:.2f} | {means.coverage[method]:.3f} | {means.mean_cosine[method]:.2f} |"
         )
+    boxes = recorded("black_boxes").groupby("black_box").mean_cosine.median()
+    found["black boxes"] = (
+        f"similarity is {boxes.XGBoost:.2f} for XGBoost, {boxes.forest:.2f} for the forest and "
+        f"{boxes.network:.2f} for the network"
+    )
     cosines = recorded("explainers").groupby("explainer").mean_cosine.mean()
     found["tree_shap"] = f"mean cosine {cosines['tree_shap']:.2f} against {cosines['best']:.2f}"
     runs = pd.concat(map(recorded, ["benchmark_one_call", "benchmark_peers"]))
