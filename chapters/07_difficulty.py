@@ -55,6 +55,7 @@ from cpshap.similarity import cosine
 # | `probability` | The black box's output $p$ |
 # | `predicted` | The regressor's guess $\hat y$ at its similarity |
 #
+# It also holds the training rows, as `neighbours`, and one special explanation, `null_values`. We meet both below.
 # A difficulty may look at all of that, but not at the true similarity `y`, which a new row does not have.
 # `error` is how far the regressor's guess is off.
 
@@ -910,7 +911,7 @@ quiz(
 # prediction can be above 1, so we cut the result off at zero and add a little. We got this idea by
 # looking at the test rows, which flatters its width on them. A fair trial would need fresh rows.
 # The same function fits `Method.calibrate`, as here, and `compare` in
-# [Chapter 21](21_open_parts.py#your-own-difficulty-on-your-own-tables), which gives it that trial.
+# [Chapter 21](21_open_parts.py#your-own-difficulty-on-your-own-tables), which can give it that trial.
 
 
 # %% tags=["solution"]

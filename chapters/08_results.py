@@ -80,6 +80,7 @@ results = results.query("seed == 0 and dataset != 'higgs'")
 results = results[results.method.isin(published.columns)]
 widths = paper.like_table1(results)  # datasets by methods
 theirs = published.loc[widths.index]  # the paper's, on the same datasets
+agree(pd.Series(abalone), widths.loc["abalone"], tolerance=1e-4)
 
 # %% tags=["hide-input"]
 import matplotlib.pyplot as plt

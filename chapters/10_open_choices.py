@@ -38,6 +38,12 @@
 #
 # We use Abalone to see how a choice works, and all the datasets to see whether it matters. As before,
 # what this build did not compute comes from the {term}`recorded run`.
+#
+# From here on we use `ConformalExplainer`. It is built from the same parts as
+# [Chapter 7](07_difficulty.py#algorithm-1)'s `Method` and gives the same intervals, but has options for
+# these choices. `fit_explainer` returns one that is fitted and calibrated as in the experiment. Its `explain`
+# gives the fast values and intervals, `reference` the true values, and `forecast` the predictions and
+# difficulties. `calibration_` is its `Calibration`, and `with_method` makes a copy with another difficulty.
 
 # %%
 import numpy as np

@@ -27,7 +27,8 @@
 # Nothing here contradicts {cite:t}`alkhatib2024`. Their guarantee is true as stated, and this chapter
 # is about not reading more into it, or into the widths of their Table 1.
 #
-# We start on Abalone, with the paper's `baseline` method. The table `rows` has a line for each test row:
+# We start on Abalone, with the paper's `baseline` method and the `fit_explainer` of
+# [Chapter 10](10_open_choices.py). The table `rows` has a line for each test row:
 # the two ends of its interval, the true {term}`cosine similarity` of its fast explanation, and whether
 # the interval covers that cosine.
 
@@ -320,8 +321,8 @@ boxes = record.recorded("black_boxes")
 say(
     f"The study has one seed, and takes at most {MOST_ROWS_FOR_BLACK_BOXES:,} rows of each of the "
     f"{boxes.dataset.nunique()} datasets. Fewer rows make FastSHAP worse, so we ran XGBoost again on "
-    "the same rows. Compare the two new models with that column, and not with Table 1.\n\n"
-    "The first three lines are medians over the datasets: the model's accuracy on the test rows, "
+    "the same rows. Compare the two new models with that run, and not with Table 1.\n\n"
+    "The table has a column for each model. Its first three lines are medians over the datasets: the model's accuracy on the test rows, "
     "FastSHAP's mean cosine, and the mean width of `baseline`. The coverage is a mean over the datasets "
     "and the five methods. The last five lines give each method's mean rank, where 1 is the narrowest."
 )
@@ -329,11 +330,11 @@ say(
 # %% tags=["hide-input"]
 by_model = {}
 for kind, runs in boxes.groupby("black_box", sort=False):
-    medians = runs[runs.method == "baseline"].median(numeric_only=True)
+    typical = runs[runs.method == "baseline"].median(numeric_only=True)
     by_model[kind] = {
-        "Accuracy": medians.accuracy,
-        "Mean cosine": medians.mean_cosine,
-        "Width": medians.mean_width,
+        "Accuracy": typical.accuracy,
+        "Mean cosine": typical.mean_cosine,
+        "Width": typical.mean_width,
         "Coverage": runs.coverage.mean(),
         **statistics.mean_ranks(paper.like_table1(runs)).add_prefix("Rank of "),
     }
@@ -353,12 +354,12 @@ assert statistics.nemenyi(network_widths).knn.exp_prob > 0.05
 say(
     f"- **The guarantee does not depend on the model.** The coverage is from "
     f"{by_model.loc['Coverage'].min():.1%} to {by_model.loc['Coverage'].max():.1%}.\n"
-    "- **The problem is smaller for a smooth model, but it remains.** FastSHAP does better on the "
+    "- **The problem is smaller for both new models, but it remains.** FastSHAP does better on the "
     f"network than on XGBoost for {(cosines.network > cosines.XGBoost).sum()} of the {len(cosines)} "
     f"datasets. On Abalone the problem nearly vanishes, with a mean cosine of {cosines.network.abalone:.3f}. "
     f"Still, the mean cosine is below 0.9 on {n_poor.network} datasets for the network, against "
     f"{n_poor.forest} for the forest and {n_poor.XGBoost} for XGBoost. A likely reason is that FastSHAP is "
-    "itself a smooth network, and cannot follow the steps of trees.\n"
+    "itself a smooth network. It cannot follow the steps of trees, which a forest partly averages out.\n"
     "- **The winner may depend on the model.** The paper's winner, `exp_prob`, also comes first for the "
     f"forest. For the network, `knn` does, with a mean rank of {network_ranks.knn:.1f} against "
     f"{network_ranks.exp_prob:.1f}. The Nemenyi test cannot tell those two apart, so one seed does not "
@@ -407,6 +408,7 @@ table(pd.DataFrame(report), digits={"Mean ratio": 2, "Median ratio": 2})
 #   Pooling the seeds helps less than new data would, because every seed splits the same rows.
 # - Which class is called 1 is arbitrary, so the bands "below 0.1" and "above 0.9" mean different things
 #   on different datasets.
+# - The study of other black boxes has one seed, and one untuned model of each kind.
 # - The cosine ignores the size of the values. A row whose values are all tiny can have a low cosine, and
 #   yet mislead nobody. [Chapter 21](21_open_parts.py) tries other measures of similarity.
 #
@@ -417,7 +419,8 @@ table(pd.DataFrame(report), digits={"Mean ratio": 2, "Median ratio": 2})
 # - Coverage is a weighted average over groups. A small group can be covered far less than 95% of the
 #   time while the guarantee holds.
 # - Misses tend to gather among the worst explanations.
-# - The guarantee holds for any black box. FastSHAP's errors, and so the widths, are smaller for a smooth one.
+# - The guarantee holds for any black box. In our study, FastSHAP did better on a forest and on a network
+#   than on XGBoost.
 # - Measure coverage in the groups that matter to you, and report each group's size with it.
 #
 # ## Exercises

@@ -320,7 +320,7 @@ say(
 
 # %% [markdown]
 # If the verdict goes against you, call `calibrate` on those same rows, with `min_similarity=0.998` as here.
-# If the explainer has a `cache=`, their reference values are not paid for twice. Without `min_similarity`, `evaluate` checks the intervals, and its `coverage` is the
+# An explainer that was made with `cache=` then finds the calls that `evaluate` paid for. Without `min_similarity`, `evaluate` checks the intervals, and its `coverage` is the
 # share of rows whose interval holds the true similarity.
 #
 # ## Compared with what?

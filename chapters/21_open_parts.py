@@ -451,8 +451,9 @@ def short_is_hard(case):
 # good? `compare` runs the paper's experiment on any table with two classes. It splits the rows, trains
 # XGBoost and {term}`FastSHAP`, and tests each method's intervals, as [Chapter 8](08_results.py) does.
 #
-# One table settles nothing, so five small ones from scikit-learn will play the part of yours. To make two
-# classes, we ask whether a row's target is above the mean. We name three of the paper's methods. Our own
+# One table settles nothing, so five small ones from scikit-learn will play the part of yours. We take at
+# most 600 rows of each, to save time. Their targets are numbers or numbered classes, and we make two classes by
+# cutting those at their mean. We name three of the paper's methods. Our own
 # is a dictionary from its name to its options, which are those of `ConformalExplainer`.
 
 # %%
@@ -470,8 +471,8 @@ for name in ["breast_cancer", "diabetes", "digits", "iris", "wine"]:
 
 # %% [markdown]
 # The rest is [Chapter 8](08_results.py)'s: a table of mean widths, each method's mean rank, the Friedman
-# test of whether the ranks differ at all, and the Nemenyi test of each pair. In a notebook, type `figure`
-# to see the diagram.
+# test of whether the ranks differ at all, and the Nemenyi test of each pair. The last lines draw the
+# critical-difference diagram. To see it in a notebook of your own, type `figure`.
 
 # %%
 from matplotlib.figure import Figure

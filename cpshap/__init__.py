@@ -4,7 +4,7 @@ The files at the top are the paper's method, and need nothing from the folders. 
 it is the whole of it, from end to end. Then read its parts, in this order:
 
 1. `coalitions`: what a game is, and the game of a function and a baseline row.
-2. `shapley`: the slow values, exact or from KernelSHAP's sample.
+2. `shapley`: the slow values, exact or by KernelSHAP. `sampling` draws its coalitions.
 3. `fastshap`, with its `network`: the fast ones.
 4. `similarity`: how alike the two are.
 5. `regressor`: predicting that similarity.

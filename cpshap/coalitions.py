@@ -7,8 +7,6 @@ coalition's *worth*, and a *game* gives every coalition its worth.
 
 import copy
 from collections.abc import Callable, Iterator
-from itertools import combinations
-from math import comb
 from typing import Any, Self
 
 import numpy as np
@@ -16,7 +14,6 @@ from numpy.typing import ArrayLike
 
 Items = Any  # The user's own: a DataFrame, an array or a list, with one item a row.
 CELLS_AT_ONCE = 2**21  # Of masked rows. It only bounds the memory.
-LISTABLE = 20_000  # Up to this many coalitions of one size are shuffled, and so never repeat.
 
 
 class Game:
@@ -25,11 +22,11 @@ class Game:
     Set `n_features` and write `__call__`. Items are a DataFrame, an array or a list.
 
     If items differ in their number of features, as sentences do, write `count_features` in place
-    of setting `n_features`. The engine then calls the game on items of one size at a time.
+    of setting `n_features`. `cpshap.explain` then calls it on items of one size at a time.
     """
 
     n_features: int
-    baseline: np.ndarray  # The row that stands in for masked features, if the game has one.
+    baseline: np.ndarray | float = 0.0  # The row whose cells replace masked ones.
 
     def __call__(self, items: Items, coalitions: np.ndarray) -> np.ndarray:
         """The worths, shaped (items, coalitions).
@@ -48,11 +45,11 @@ class Game:
         return np.asarray(self(items, np.zeros((1, self.n_features), bool)))[:, 0]
 
     def players(self, items: Items) -> np.ndarray:
-        """Which features may move each item's worth. The others have a Shapley value of zero."""
+        """True for each feature that may move an item's worth. The others' values are zero."""
         return np.ones((len(items), self.n_features), bool)
 
-    # The paper needs no more. The rest lets the toolkit take items of several sizes, or a
-    # *background* of many rows in place of one baseline row.
+    # The paper needs no more, so on a first reading skip to `BaselineGame`. The rest is for the
+    # toolkit: items of several sizes, and a *background* of many baseline rows, or *stand-ins*.
 
     n_stand_ins = 1  # A worth is the mean of this many model calls, one for each background row.
     knows_players = False  # Whether `players` is exact, and not just an upper bound.
@@ -141,6 +138,10 @@ class BaselineGame(Game):
             worths[part] = outputs.reshape(worths[part].shape)
         return worths
 
+    def base(self, items: Items) -> np.ndarray:
+        """It is the same for all rows, so one call will do."""
+        return self.output(np.atleast_2d(self.baseline)).repeat(len(items))
+
     def players(self, items: Items) -> np.ndarray:
         """Masking a cell that equals the baseline's changes nothing."""
         return np.asarray(items, float) != self.baseline
@@ -160,7 +161,8 @@ def batches(count: int, size: int) -> Iterator[slice]:
 
 def all_coalitions(n_features: int) -> np.ndarray:
     """Every coalition. Row `k` holds the features whose bits are set in `k`."""
-    return (np.arange(2**n_features)[:, None] >> np.arange(n_features)) & 1 == 1
+    bits = (np.arange(2**n_features)[:, None] >> np.arange(n_features)) & 1
+    return bits == 1
 
 
 def everyone_and_no_one(n_features: int) -> np.ndarray:
@@ -192,73 +194,3 @@ def draw(n_features: int, count: int, rng: np.random.Generator) -> np.ndarray:
 def with_complements(coalitions: np.ndarray) -> np.ndarray:
     """The coalitions, followed by their complements."""
     return np.concatenate([coalitions, ~coalitions], axis=-2)
-
-
-def pair_sizes(n_features: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The sizes that a pair's smaller coalition can have, with two numbers for each.
-
-    The first is how many sizes of coalition such pairs cover: two, or one at half size. The second
-    is how many such pairs there are, cut off where no sample could use them up.
-    """
-    sizes = np.arange(1, n_features // 2 + 1)
-    sides = np.where(2 * sizes == n_features, 1, 2)
-    coalitions = np.array([min(comb(n_features, size), 2**40) for size in sizes.tolist()])
-    return sizes, sides, coalitions * sides // 2
-
-
-class PairedSample:
-    """A growing sample of pairs, each a coalition and its complement, named by the smaller one.
-
-    Each size gets its share of the kernel exactly, and a size with few coalitions is listed in
-    full as soon as that share covers it. A sample as large as the game is the game.
-    """
-
-    def __init__(self, n_features: int, rng: np.random.Generator) -> None:
-        self.n_features = n_features
-        self.rng = rng
-        self.sizes, sides, self.available = pair_sizes(n_features)
-        self.shares = size_probabilities(n_features)[self.sizes - 1] * sides
-        self.counts = np.zeros(len(self.sizes), int)
-        self.drawn_sizes = np.zeros(0, int)
-        self._listed: dict[int, np.ndarray] = {}
-
-    @property
-    def unseen_shares(self) -> np.ndarray:
-        """For each pair so far, the share of the pairs of its size that the sample has left out."""
-        is_listed = self.available <= LISTABLE  # The other sizes are drawn with replacement.
-        return np.where(is_listed, 1 - self.counts / self.available, 1)[self.drawn_sizes - 1]
-
-    def grow(self, n_pairs: int) -> tuple[np.ndarray, np.ndarray]:
-        """Extend the sample to `n_pairs`. Return the new pairs, and the weights of all so far."""
-        counts = self._allocate(n_pairs)
-        new = [
-            self._next(size, start, stop)
-            for size, start, stop in zip(self.sizes.tolist(), self.counts, counts, strict=True)
-        ]
-        self.drawn_sizes = np.append(self.drawn_sizes, np.repeat(self.sizes, counts - self.counts))
-        self.counts = counts
-        return np.concatenate(new), (self.shares / counts)[self.drawn_sizes - 1]
-
-    def _allocate(self, n_pairs: int) -> np.ndarray:
-        """Hand out pairs in proportion to the shares, at least one to each size."""
-        counts = np.maximum(self.counts, 1)
-        while (spare := min(n_pairs, self.available.sum()) - counts.sum()) > 0:
-            is_open = counts < self.available
-            shares = self.shares * is_open
-            owed = np.maximum(shares / shares.sum() * (spare + counts[is_open].sum()) - counts, 0)
-            extra = np.floor(owed * spare / owed.sum()).astype(int)
-            if not extra.any():
-                extra[owed.argmax()] = 1
-            counts = np.minimum(counts + extra, self.available)
-        return counts
-
-    def _next(self, size: int, start: int, stop: int) -> np.ndarray:
-        if self.available[size - 1] > LISTABLE:
-            return of_sizes(self.n_features, np.full(stop - start, size), self.rng)
-        if size not in self._listed:
-            # At half size, the first half of the list holds feature 0: one of every pair.
-            members = np.array(list(combinations(range(self.n_features), size)))
-            self._listed[size] = self.rng.permutation(members[: self.available[size - 1]])
-        coalitions = np.zeros((stop - start, self.n_features), bool)
-        np.put_along_axis(coalitions, self._listed[size][start:stop], True, axis=1)
-        return coalitions

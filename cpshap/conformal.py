@@ -48,7 +48,7 @@ def conformal_rank(n: int, confidence: float) -> int:
 class Forecast:
     """A predicted similarity for each row, and the difficulty that scales its interval.
 
-    The paper's is never `angular`. That puts both on the scale of the angle, `arccos(similarity)`.
+    If `angular`, both are on the scale of the angle, `arccos(similarity)`. The paper's never are.
     """
 
     centre: np.ndarray
@@ -73,8 +73,8 @@ class Forecast:
 
     def trust(self, threshold: float) -> np.ndarray:
         """How many difficulties each prediction lies on the good side of `threshold`."""
-        margin = (self.centre - self.from_similarity(threshold)) / self.difficulty
-        return -margin if self.angular else margin
+        lead = (self.centre - self.from_similarity(threshold)) / self.difficulty
+        return -lead if self.angular else lead
 
     def interval(self, margin: float, bounds: tuple[float, float]) -> tuple[np.ndarray, np.ndarray]:
         """The lower and upper ends, `margin` difficulties from the centre, cut to `bounds`."""
@@ -107,7 +107,11 @@ class Calibration:
         return abs(self.residuals) / self.forecast.difficulty
 
     def margin(self, confidence: float) -> float:
-        """The score that a new row's stays within, with probability `confidence`."""
+        """The score that a new row's stays within, with probability `confidence`.
+
+        It is the r-th smallest of `scores`, where r is the `conformal_rank`. Like the paper, we let
+        the library crepes find it: as the upper end for a prediction of 0 and a difficulty of 1.
+        """
         n = len(self.true_similarity)
         # crepes rounds in floating point, so aim it at the middle of the exact rank's range.
         level = (conformal_rank(n, confidence) - 0.5) / (n + 1)

@@ -3,7 +3,9 @@
 A row with twice the difficulty gets an interval twice as wide. Any positive guess keeps the
 coverage, and a good one makes the intervals narrower on average. The paper compares five ways to
 guess. The plainest, `baseline`, gives every row the same, and has nothing to do with the baseline
-row.
+row. `knn` calls a row hard if it is far from the training rows; `knn_std` is a variant outside that
+comparison. Two others read an explanation as a prediction: they take the sum of its values for
+log-odds, and turn that into a probability with the logistic function.
 """
 
 from collections.abc import Callable
@@ -18,8 +20,8 @@ from threadpoolctl import ThreadpoolController
 
 from cpshap.similarity import cosine
 
-FLOOR = 0.01  # Added so that no difficulty is zero, as crepes does.
-GAMMA = 1.0  # The same for the KNN difficulties. The larger it is, the more alike all rows are.
+FLOOR = 0.01  # Added so that no difficulty is zero, as in the paper's library, crepes.
+GAMMA = 1.0  # Added to the KNN difficulties. The larger it is, the more alike all rows are.
 K = 25  # Their number of neighbours.
 _LIBRARIES = ThreadpoolController()
 
@@ -98,7 +100,7 @@ class Case:
     values: np.ndarray
     """Their fast Shapley values."""
     probability: np.ndarray
-    """The model's outputs."""
+    """The black box's outputs, which in the paper are probabilities."""
     null_values: np.ndarray
     """FastSHAP's explanation of the all-masked row. With another explainer, zeros."""
     neighbours: Neighbours

@@ -28,7 +28,7 @@ DEVELOPMENT_SHARE = 0.1
 MAX_DEVELOPMENT_ROWS = 2048
 POOL = 2**15  # Picking from a large pool of coalitions is far cheaper than drawing each afresh.
 ROWS_A_DRAW = 16 * ROWS_A_BATCH  # The game is quicker when it is asked about many rows at once.
-RANDOM_STREAM = 2  # Other parts draw from other streams of the same seed.
+RANDOM_STREAM = 2  # Joined to the seed, so that the reference draws other random numbers.
 
 Numbers = TypeVar("Numbers", np.ndarray, torch.Tensor)
 
@@ -46,9 +46,10 @@ class FastShap:
     weights: dict[str, np.ndarray]
     unit: float  # The network works in multiples of this.
 
-    def explain(self, game: Game, rows: Items) -> np.ndarray:
-        """The fast values. They need the game only for each row's output and the base value."""
-        return normalised(self.raw(rows), totals=game.output(rows) - game.base(rows))
+    def explain(self, game: Game, rows: Items, output: np.ndarray | None = None) -> np.ndarray:
+        """The fast values. They need only the base value, and the rows' `output` if not given."""
+        output = game.output(rows) if output is None else output
+        return normalised(self.raw(rows), totals=output - game.base(rows))
 
     def null_values(self, baseline: np.ndarray) -> np.ndarray:
         """The explanation of the baseline row, in which everything is masked. Its total is 0."""
@@ -73,6 +74,7 @@ class Examples(NamedTuple):
     def loss(self, weights: Weights) -> torch.Tensor:
         values = normalised(network.perceptron(weights, self.inputs), self.totals)
         predicted_gains = (self.coalitions @ values[:, :, None])[:, :, 0]
+        # Multiplying by the number of features changes only the loss's scale, not its minimum.
         return values.shape[1] * torch.nn.functional.mse_loss(predicted_gains, self.gains)
 
     def in_batches(self) -> list["Examples"]:

@@ -29,9 +29,11 @@ def train_regressor(
 ) -> xgboost.Booster:
     """Boosted trees that predict `target`, which in the paper is the true similarity."""
     # A zero's rounding error changes with the batch and the processor, so no split may fall in it.
+    # Moving all such numbers to one place ensures that, and `predict` then needs no care.
     inputs = np.where(abs(inputs) < NEGLIGIBLE, -NEGLIGIBLE, inputs)
     data = xgboost.DMatrix(inputs, target, nthread=1)
-    return xgboost.train({**ONE_THREAD, "seed": 0, **trees}, data, n_trees).reset()
+    regressor = xgboost.train({**ONE_THREAD, "seed": 0, **trees}, data, n_trees)
+    return regressor.reset()  # This frees the training data.
 
 
 def predict(regressor: xgboost.Booster, inputs: np.ndarray) -> np.ndarray:

@@ -14,12 +14,12 @@ from scipy.special import comb
 from cpshap.coalitions import (
     Game,
     Items,
-    PairedSample,
     all_coalitions,
     batches,
     take,
     with_complements,
 )
+from cpshap.sampling import PairedSample
 
 MAX_EXACT_FEATURES = 12
 FIRST_COALITIONS = 1024
@@ -52,7 +52,10 @@ def reference_values(
 
 
 def exact_values(game: Game, items: Items) -> np.ndarray:
-    """Shapley's formula: a feature's value is the weighted mean of what it adds to a coalition."""
+    """Shapley's formula: a feature's value is the weighted mean of what it adds to a coalition.
+
+    Joining s others has the weight s! (d - s - 1)! / d!, which is 1 / (d * comb(d - 1, s)).
+    """
     d = game.n_features
     coalitions = all_coalitions(d)
     # A worth counts for each feature inside its coalition, and against each feature outside.
@@ -75,7 +78,7 @@ def settled_values(
 ) -> np.ndarray:
     """Take a sample through its sizes. Each row stops as soon as its own values hardly move.
 
-    `grow(which, size)` gives the values of the rows at those positions.
+    `grow(which, size)` gives the values of the rows at those positions, from a sample that large.
     """
     values = np.zeros(shape)
     moving = np.arange(len(values))
@@ -127,7 +130,7 @@ class KernelShap:
         return _design(self.game.n_features, self.seed, self.sizes)
 
     def grow(self, which: np.ndarray, n_pairs: int) -> np.ndarray:
-        """The values of these rows from `n_pairs`. A row that is left out cannot come back."""
+        """The values of these rows from `n_pairs`. They must have been in every earlier call."""
         self.sizes += (n_pairs,)
         design = self.design
         new_pairs = design.signs[self.contrasts.shape[1] :] > 0
@@ -178,7 +181,7 @@ class Design:
 
 @lru_cache(maxsize=64)
 def _design(n_features: int, seed: int, sizes: tuple[int, ...]) -> Design:
-    """The sample after growing to each of these numbers of pairs in turn."""
+    """The sample after growing to each of these numbers of pairs. Later rows find it cached."""
     sample = PairedSample(n_features, np.random.default_rng(seed))
     pairs, weights = zip(*(sample.grow(size) for size in sizes), strict=True)
     signs = 2 * np.vstack(pairs).astype(np.int8) - 1

@@ -1,6 +1,7 @@
 """`compare`: the paper's experiment on a user's table."""
 
 import sys
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -77,6 +78,8 @@ def test_any_classifier_is_copied_seeded_and_explained():
     first = compare(X, Y, ["baseline", {"exact": exact}], model=network)
     assert isinstance(seen[0][0], MLPClassifier) and not hasattr(network[0], "coefs_")
     assert first.mean_cosine[1] == pytest.approx(1) and network[0].random_state is None
+    with warnings.catch_warnings(action="error", category=UserWarning):
+        compare(X.iloc[:, 1:].to_numpy(), Y, "baseline", model=LogisticRegression())
     assert first[:1].equals(compare(X, Y, "baseline", model=network))
 
 

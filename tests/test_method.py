@@ -1,14 +1,16 @@
 """The paper's method by itself, and beside the toolkit that calls the same parts."""
 
+import doctest
 import subprocess
 import sys
 
 import numpy as np
 import pytest
-from oracles import Blocks, by_definition
+from oracles import Blocks, Recorder, by_definition
 
+import cpshap.method
 from cpshap import ConformalExplainer
-from cpshap.coalitions import BaselineGame
+from cpshap.coalitions import BaselineGame, Game
 from cpshap.difficulty import PAPER_METHODS
 from cpshap.method import Method
 from cpshap.shapley import reference_values
@@ -60,6 +62,29 @@ def test_the_toolkit_gives_the_same_values_and_intervals(n_features):
         np.testing.assert_allclose([ours.lower, ours.upper], [theirs.lower, theirs.upper], 0, 1e-6)
 
 
+def test_a_new_row_costs_one_call_and_any_game_will_do():
+    class Amounts(Game):
+        n_features = 3
+
+        def __call__(self, items, coalitions):
+            return np.tanh((items[:, None] * coalitions).sum(axis=2))
+
+    rows = np.random.default_rng(0).normal(size=(90, 3))
+    model = Recorder(lambda cells: np.tanh(cells.sum(axis=1)))
+    plain, own = (
+        Method(game).fit(rows[:30]).calibrate(rows[30:60], "sim_to_null")
+        for game in (BaselineGame(model, np.zeros(3)), Amounts())
+    )
+    model.sizes.clear()
+    np.testing.assert_allclose(plain.explain(rows[60:]).lower, own.explain(rows[60:]).lower)
+    assert sum(model.sizes) == 30 + 1  # And one for the base value.
+
+
+def test_the_example_needs_nothing_that_it_does_not_import():
+    example = doctest.DocTestParser().get_doctest(cpshap.method.__doc__, {}, "method", None, 0)
+    assert doctest.DocTestRunner().run(example).failed == 0
+
+
 def test_steps_out_of_order_and_bad_input_are_named():
     rows = np.random.default_rng(0).normal(size=(40, 3))
     method = Method(BaselineGame(curved, np.zeros(3)))
@@ -71,6 +96,7 @@ def test_steps_out_of_order_and_bad_input_are_named():
         (lambda: method.calibrate(rows[:, :2]), r"shaped \(n, 3\)"),
         (lambda: method.calibrate(rows, "KNN"), "Unknown difficulty"),
         (lambda: method.calibrate(rows, lambda case: 1), r"returned shape \(\)"),
+        (lambda: method.calibrate(rows, true_values=rows[:1]), r"shaped \(40, 3\)"),
         (lambda: method.calibrate(rows[:6]).explain(rows), "at least 19"),
         (lambda: Method(BaselineGame(np.sin, np.zeros(3))).fit(rows), "one finite number"),
     ]:

@@ -7,10 +7,11 @@ from oracles import Blocks, brute_force, by_definition, numeric_table
 from xgboost import XGBClassifier
 
 from cpshap.calls.batch import Batch
-from cpshap.coalitions import Game, PairedSample
+from cpshap.coalitions import Game
 from cpshap.experiment import prepare
 from cpshap.game import masking_game
 from cpshap.reference import Reference, exact_values
+from cpshap.sampling import PairedSample
 from cpshap.similarity import cosine
 
 

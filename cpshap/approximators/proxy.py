@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cpshap.approximators.gaussian_process import inverses, times
-from cpshap.coalitions import PairedSample
+from cpshap.sampling import PairedSample
 
 FREE_PAIRS_A_PAIR = 16  # The proxy's own sample is so many times the paid one, or the features.
 LEVEL_VARIANCE = 10  # Of the even part's constant, which is left almost free.

@@ -4,7 +4,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from cpshap.coalitions import of_sizes, pair_sizes
+from cpshap.coalitions import of_sizes
+from cpshap.sampling import pair_sizes
 
 RANDOM_STREAM = 5
 

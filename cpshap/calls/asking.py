@@ -30,6 +30,8 @@ class Question:
 
 def answer(question: Question, ledger: Ledger) -> np.ndarray:
     """An output for each copy. Equal copies are paid for once, and known ones not at all."""
+    # `keys` and `outputs` have an entry for each different copy. `places` leads from a position in
+    # the question to that entry, and `a_copy_of` leads back.
     keys, places = np.unique(question.keys, return_inverse=True)
     a_copy_of = np.empty(len(keys), int)
     a_copy_of[places] = np.arange(len(places))
@@ -37,7 +39,7 @@ def answer(question: Question, ledger: Ledger) -> np.ndarray:
     is_new = np.isnan(outputs)
     ledger.require(int(is_new.sum()) * question.calls_a_copy)
     ledger.copies_wanted += len(places)
-    ledger.copies_sent += int(is_new.sum())
+    ledger.new_copies += int(is_new.sum())
 
     outputs[is_new] = _from_cache(question, a_copy_of[is_new], ledger)
     for batch in question.in_batches(a_copy_of[np.isnan(outputs)]):

@@ -76,9 +76,10 @@ class Cache:
         )
 
     def add(self, keys: np.ndarray, outputs: np.ndarray, is_whole: np.ndarray) -> None:
-        """Write them at once, unless all are of whole items, which every run asks about anyway.
+        """Write them at once, unless nothing is masked in any of them.
 
-        Those wait for the next masked copies, so that a run's first checks end before it writes.
+        A run begins with the unmasked items, and those may show that this is another model. So they
+        wait for the first masked copies. Nothing is lost by that, since every run asks about them.
         """
         self._unwritten.append(np.rec.fromarrays([keys, outputs], dtype=ENTRY).tobytes())
         if is_whole.all():

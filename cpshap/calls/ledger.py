@@ -41,11 +41,11 @@ class Ledger:
     ceiling: float = inf  # `calls` never passes it.
     cache: Cache | None = None
     advice: str = ""  # A note for the model's errors.
-    calls: int = 0  # The rows asked about so far, also in calls that failed.
+    calls: int = 0  # The rows asked about so far, of the model or of the cache.
     spared: int = 0  # Those of them that the cache answered.
     refusals: int = 0  # How often the ceiling has refused calls.
-    copies_wanted: int = 0  # Masked copies, of which `copies_sent` were not repeats.
-    copies_sent: int = 0
+    copies_wanted: int = 0  # Masked copies, of which `new_copies` were not in the memo.
+    new_copies: int = 0
     memo: Memo = field(default_factory=Memo)
 
     @property
@@ -57,8 +57,8 @@ class Ledger:
         return max(self.ceiling - self.calls, 0)
 
     @property
-    def share_sent(self) -> float:
-        return self.copies_sent / self.copies_wanted if self.copies_wanted else 1
+    def share_new(self) -> float:
+        return self.new_copies / self.copies_wanted if self.copies_wanted else 1
 
     def require(self, n_rows: int) -> None:
         if n_rows > self.calls_left:

@@ -72,6 +72,8 @@ def from_table(X: ArrayLike, y: ArrayLike) -> Dataset:
     if np.ndim(X) != 2 or hasattr(X, "toarray"):
         raise ValueError("X must be a DataFrame or a dense 2-D array.")
     table = pd.DataFrame(X).rename(columns=str).reset_index(drop=True)
+    if list(table) == list(map(str, range(table.shape[1]))):  # A model would take these for none.
+        table = table.add_prefix("x")
     twice = table.columns[table.columns.duplicated()]
     if len(twice):
         raise ValueError(f"X has two columns named {twice[0]!r}.")

@@ -17,7 +17,7 @@ from cpshap.engine.evidence import Notes, TakenStep, items_to_trace
 from cpshap.engine.explanations import Explanations
 from cpshap.engine.limits import Limits, Trace
 from cpshap.engine.source import ReferenceSource
-from cpshap.engine.walk import RatedValues, StepZero, never, walk
+from cpshap.engine.walk import RatedValues, StepZero, never, walk, where
 from cpshap.reference import Precision, ReferenceValues
 from cpshap.similarity import Measure, Similarity, from_angle, measure
 
@@ -193,17 +193,26 @@ class Engine:
         stops: Stops,
         most_steps: int | None = None,
         least_doubt: float = 0,
+        needs_an_effect: bool = False,
     ) -> Iterator[tuple[RatedValues, np.ndarray]]:
-        steps = self.approximator or GrowingSample(seed=self.seed)
-        return walk(batch, self.step_zero, steps, self.measure, stops, most_steps, least_doubt)
+        return walk(
+            batch,
+            self.step_zero,
+            self.approximator or GrowingSample(seed=self.seed),
+            self.measure,
+            stops,
+            most_steps,
+            least_doubt,
+            needs_an_effect=needs_an_effect and not self.trusts_reference,
+        )
 
     def _calibration_steps(
         self, items: Items, is_traced: np.ndarray, most_steps: int | None, least_doubt: float
     ) -> Iterator[TakenStep]:
         """Give every item its first step, and the traced items all of theirs."""
         for positions, batch in self._batches(items):
-            stops = self._or_without_effect(_stop_untraced(is_traced[positions]), batch)
-            for rated, _ in self.walk(batch, stops, most_steps, least_doubt):
+            stops = where(~is_traced[positions])
+            for rated, _ in self.walk(batch, stops, most_steps, least_doubt, needs_an_effect=True):
                 yield TakenStep(positions[rated.which], rated, calls=batch.calls[rated.which])
 
     def _take_notes(
@@ -225,9 +234,7 @@ class Engine:
         """For items without a reference. With a sampler, only the free first step is taken."""
         most_steps = None if self.sampler is None else 1
         with within_budget():
-            for rated, _ in self.walk(
-                batch, lambda rated: found.recomputed[rated.which], most_steps
-            ):
+            for rated, _ in self.walk(batch, where(found.recomputed), most_steps):
                 takes = ~found.recomputed[rated.which] & ~rated.needs_reference
                 predicted = from_angle(rated.doubt[takes]).clip(min=self.measure.lowest)
                 found.values[rated.which[takes]] = rated.values[takes]
@@ -265,19 +272,12 @@ class Engine:
             # With a sampler the first step is free, and the items may need it if calls run out.
             most_steps = 0 if self.sampler is None else 1
             stops = never
-        stops = self._or_without_effect(stops, batch)
-        for rated, has_stopped in self.walk(batch, stops, most_steps, limits.least_doubt):
-            if threshold is not None:  # Those without effect leave the walk, but earn no promise.
-                has_stopped = has_stopped & ~self._is_without_effect(batch, rated)
+        steps = self.walk(batch, stops, most_steps, limits.least_doubt, needs_an_effect=True)
+        for rated, has_stopped in steps:
+            if threshold is not None and not self.trusts_reference:
+                # No step can vouch for an item that has shown no effect.
+                has_stopped = has_stopped & (batch.span(rated.which) > 0)
             yield rated, has_stopped
-
-    def _is_without_effect(self, batch: Batch, rated: RatedValues) -> np.ndarray:
-        """The items with no span yet, for which no step can vouch, unless samples are trusted."""
-        return (batch.span(rated.which) == 0) & (not self.trusts_reference)
-
-    def _or_without_effect(self, stops: Stops, batch: Batch) -> Stops:
-        """`stops`, and also the items without effect: only the reference knows when to give up."""
-        return lambda rated: stops(rated) | self._is_without_effect(batch, rated)
 
     def _fall_back(
         self, found: Explanations, taken: list[RatedValues], limits: Limits, threshold: float
@@ -350,7 +350,3 @@ def _with_ends_and_calls(found: Explanations, batch: Batch) -> Explanations:
         output=batch.output(batch.everyone),
         calls=batch.calls,
     )
-
-
-def _stop_untraced(is_traced: np.ndarray) -> Stops:
-    return lambda rated: ~is_traced[rated.which]

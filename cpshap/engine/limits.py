@@ -13,6 +13,7 @@ from cpshap.engine.walk import RatedValues
 from cpshap.similarity import Measure, to_angle
 from cpshap.stopping import StoppingRule, first_step_stretch, reaches, stretched_similarity
 from cpshap.stopping.bars import multiplier_of, scores_where_rows_stop
+from cpshap.stopping.precision import needs_exact_values
 
 
 @dataclass(frozen=True)
@@ -224,8 +225,3 @@ def one_sided(predicted: np.ndarray, lower: np.ndarray) -> Quality:
     """
     predicted = np.where(lower < 1, np.maximum(predicted, lower), predicted)
     return Quality(np.minimum(predicted, 1 - SLACK), lower, upper=np.ones(len(lower)))
-
-
-def needs_exact_values(measure: Measure, threshold: float) -> bool:
-    """A sample can get a ranking exactly right, but not a direction or a distance."""
-    return threshold == 1 and measure.name in ("cosine", "distance")

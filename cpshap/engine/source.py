@@ -5,16 +5,16 @@ from functools import partial
 
 import numpy as np
 
-from cpshap.approximators.steps import Approximator, Session
+from cpshap.approximators.steps import Approximator
 from cpshap.calls.batch import Batch
 from cpshap.conformal import SLACK
 from cpshap.engine.explanations import Explanations, Quality
-from cpshap.engine.limits import needs_exact_values, one_sided
+from cpshap.engine.limits import one_sided
 from cpshap.reference import FEWEST_ORDERS, FEWEST_PASSES, Precision, Reference, ReferenceValues
 from cpshap.reference.refining import Refinement
 from cpshap.similarity import Measure
-from cpshap.stopping import reaches
 from cpshap.stopping.bars import multiplier_for_a_reference, scales_of
+from cpshap.stopping.precision import is_precise_enough, settles
 from cpshap.stopping.shaking import shaken_similarities, vouched_similarity
 
 
@@ -77,7 +77,7 @@ class ReferenceSource:
         vouched = vouched_similarity(self.measure, values, errors, confidence)
         lower = (vouched - SLACK).clip(min=self.measure.lowest)
         if threshold is not None:
-            is_settled = self._settles(vouched, threshold)
+            is_settled = settles(self.measure, vouched, threshold)
             found.unsettled[sampled] = ~is_settled
             # Sampling stops as soon as it passes, so claim the threshold and no more.
             lower = np.where(is_settled, threshold, lower)
@@ -108,29 +108,14 @@ class ReferenceSource:
                 is_exact=np.full(len(which), reference.is_exact),
                 unseen=np.zeros(len(which)),
             )
-        is_precise = partial(self._is_precise, threshold=threshold, confidence=confidence)
-        start = None if self.sampler is None or batch.has_formula else self._start_sampler
+        is_precise = partial(
+            is_precise_enough, self.measure, threshold, confidence, self.precision.tolerance
+        )
+        start = None if self.sampler is None or batch.has_formula else self.sampler.start
         return reference.refinement(which, is_precise, progress, start)
-
-    def _start_sampler(self, batch: Batch) -> Session:
-        assert self.sampler is not None
-        return self.sampler.start(batch, batch.everyone)
-
-    def _is_precise(
-        self, values: np.ndarray, errors: np.ndarray, threshold: float | None, confidence: float
-    ) -> np.ndarray:
-        """Which items' samples need no more calls."""
-        if threshold is None:
-            allowed = self.precision.tolerance * np.linalg.norm(values, axis=1)
-            return np.linalg.norm(errors, axis=1) <= allowed
-        vouched = vouched_similarity(self.measure, values, errors, confidence)
-        return self._settles(vouched, threshold)
 
     def _draws(self, batch: Batch) -> int:
         """The fewest independent draws from which a refined reference has its standard errors."""
         if self.sampler is not None:
             return FEWEST_ORDERS
         return FEWEST_PASSES if batch.n_stand_ins > 1 else self.precision.first_coalitions // 2
-
-    def _settles(self, vouched: np.ndarray, threshold: float) -> np.ndarray:
-        return reaches(vouched, threshold) & (not needs_exact_values(self.measure, threshold))

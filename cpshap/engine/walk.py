@@ -62,10 +62,13 @@ def walk(
     stops: Callable[[RatedValues], np.ndarray],
     most_steps: int | None = None,
     least_doubt: float = 0,
+    needs_an_effect: bool = False,
 ) -> Iterator[tuple[RatedValues, np.ndarray]]:
     """Take the batch through its steps. Yield each step, with a flag for each item that stops.
 
-    An item whose doubt is below `least_doubt` has no further step, even if it may not stop.
+    An item whose doubt is below `least_doubt` has no further step, even if it may not stop. With
+    `needs_an_effect`, nor has one whose worths are all equal so far: only the reference knows when
+    to give up on it.
     """
     if most_steps == 0:
         return
@@ -87,7 +90,10 @@ def walk(
             rated = _from_session(session, step, going_on, measure)
         has_stopped = stops(rated) & ~rated.needs_reference
         yield rated, has_stopped
-        going_on = going_on[~has_stopped & ~rated.needs_reference & (rated.doubt >= least_doubt)]
+        goes_on = ~has_stopped & ~rated.needs_reference & (rated.doubt >= least_doubt)
+        if needs_an_effect:
+            goes_on &= batch.span(going_on) > 0
+        going_on = going_on[goes_on]
         if not len(going_on):
             return
 
@@ -95,6 +101,11 @@ def walk(
 def never(rated: RatedValues) -> np.ndarray:
     """For `stops`: every item takes every step."""
     return np.zeros(len(rated.which), bool)
+
+
+def where(flags: np.ndarray) -> Callable[[RatedValues], np.ndarray]:
+    """For `stops`: the flagged items of the batch take only their first step."""
+    return lambda rated: flags[rated.which]
 
 
 def _start(approximator: Approximator, batch: Batch, fast: FastValues | None) -> Session:

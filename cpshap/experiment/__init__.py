@@ -1,6 +1,6 @@
 """The paper's experiment, for the book.
 
-- `outcomes`: one method on one split. `runs`: the same for datasets, seeds and methods.
+- `outcomes`: the methods on one split. `runs`: the same for several datasets and seeds.
 - `comparison`: `compare`, which does that for a user's table.
 - `measures` and `studies`: the tables of the recorded run, which `record` writes and reads.
 - `jobs`: caching and parallel work. `commands`: the command line.

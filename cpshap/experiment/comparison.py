@@ -18,13 +18,13 @@ from cpshap.experiment.runs import black_box, check_name, outcomes_of, summarise
 
 Options = Mapping[str, object]  # For `ConformalExplainer`.
 OwnMethod = Options | Callable[[Any], Options]  # A function gets the fitted model.
-Method = str | Mapping[str, OwnMethod]
+GivenMethod = str | Mapping[str, OwnMethod]
 
 
 def compare(
     X: ArrayLike,
     y: ArrayLike,
-    methods: Method | Iterable[Method] = PAPER_METHODS,
+    methods: GivenMethod | Iterable[GivenMethod] = PAPER_METHODS,
     seeds: int | Iterable[int] = (0,),
     *,
     model: object = None,
@@ -46,6 +46,7 @@ def compare(
         seeds: One seed, or a list of them.
         model: An unfitted classifier, such as `MLPClassifier()`. The default is the paper's
             XGBoost. Each seed trains a copy, and sets any `random_state` that you left as None.
+            If it has no `predict_proba`, its decision score takes the probability's place.
         name: What the results call this table, in their column `dataset`.
     """
     seeds = list(dict.fromkeys(seeds if isinstance(seeds, Iterable) else [seeds]))
@@ -85,7 +86,7 @@ def _compare(
         options: Any = given(model) if callable(given) else given
         if not isinstance(options, Mapping):
             raise TypeError(f"{name!r} needs a dictionary of options, such as {{'difficulty': f}}.")
-        if options.keys() == {"difficulty"} and callable(options["difficulty"]):
+        if options.keys() == {"difficulty"} and options["difficulty"] is not None:
             difficulties[name] = options["difficulty"]
         else:
             others[name] = {"method": "baseline", **options}
@@ -97,7 +98,7 @@ def _compare(
     return summarise(dataset, seed, splits, [outcomes[name] for name in named]).summary
 
 
-def _by_name(methods: Method | Iterable[Method]) -> dict[str, OwnMethod | None]:
+def _by_name(methods: GivenMethod | Iterable[GivenMethod]) -> dict[str, OwnMethod | None]:
     """Each method's options, or None for one of ours."""
     if isinstance(methods, str | Mapping) or not isinstance(methods, Iterable):
         methods = [methods]

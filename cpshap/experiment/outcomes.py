@@ -1,4 +1,4 @@
-"""One method on one split: the paper's through `cpshap.method`, and ours through the toolkit."""
+"""The methods on one split: the paper's through `cpshap.method`, and ours through the toolkit."""
 
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -66,6 +66,7 @@ def by_the_paper(
         found = method.explain(splits.test, CONFIDENCE)
         explain_seconds = watch.lap()
         case = method.case(splits.test)
+        assert method.calibration is not None
         forecast = Forecast(case.predicted, difficulty_of(case, difficulty))
         yield Outcome(
             name=name,

@@ -22,7 +22,7 @@ class Run:
 
     summary: pd.DataFrame
     trials: dict[str, Trial]
-    output: np.ndarray  # The black box's probability for each test row.
+    output: np.ndarray  # The black box's output for each test row.
     label: np.ndarray
     reference: np.ndarray  # The test rows' reference values.
     seconds: pd.DataFrame  # Processor time; the only part that differs between two runs.
@@ -62,7 +62,8 @@ def outcomes_of(
     others = [name for name in methods if name not in difficulties]
     difficulties |= own_difficulties or {}
     found = list(by_the_paper(splits, model, seed, difficulties)) if difficulties else []
-    found += by_the_toolkit(splits, model, seed, others, **options or {}) if others else []
+    if others:
+        found += by_the_toolkit(splits, model, seed, others, **(options or {}))
     return {outcome.name: outcome for outcome in found}
 
 

@@ -73,7 +73,7 @@ class OutputChooser:
                 target_class = by_position.get(target_class, target_class)
         columns = self._explained_columns(target_class, classes)
         if output.noun == "probability":
-            output = self.as_raw_scores_if_so(output)
+            output = self.probabilities_or_raw_scores(output)
         if log_odds and output.noun != "probability":
             raise ValueError(
                 f"`log_odds` needs a classifier's probabilities, but this gives its {output.noun}."
@@ -92,7 +92,7 @@ class OutputChooser:
             return [by_text[str(label)] for label in self.labels]
         return list(named.columns)
 
-    def as_raw_scores_if_so(self, output: Output) -> Output:
+    def probabilities_or_raw_scores(self, output: Output) -> Output:
         """Under a raw or custom objective, `predict_proba` returns no probabilities."""
         if margin := self._booster_margin():
             with suppress(TypeError):  # A search does not pass the options on.

@@ -14,6 +14,7 @@ from scipy.special import softmax
 
 from cpshap.game import xgboost_trees
 from cpshap.game.outputs import Output
+from cpshap.game.xgboost_trees import Tree
 
 if TYPE_CHECKING:
     from sklearn.ensemble import (
@@ -43,17 +44,6 @@ IDENTITY = (
     "absolute_error",
 )
 LIGHTGBMS_INFINITY = 1e300  # As `dump_model` writes it.
-
-
-class Tree(NamedTuple):
-    """Each array has one entry for each node. A cell goes left if it is below the threshold."""
-
-    left: np.ndarray  # The position of the left child, or -1 for a leaf.
-    right: np.ndarray
-    missing_goes_left: np.ndarray
-    feature: np.ndarray
-    threshold: np.ndarray
-    value: np.ndarray  # Read only at a leaf.
 
 
 @dataclass(frozen=True)
@@ -145,7 +135,7 @@ def _read_xgboost(model: xgboost.Booster | xgboost.XGBModel, output: Output) -> 
     boosted = xgboost_trees.read_trees(booster, rounds)
     if boosted is None:
         return None
-    link = _link(boosted.objective, boosted.n_scores, output)
+    link = _link(boosted.objective, len(boosted.groups), output)
     if link is None:
         return None
     return _xgboost_ensemble(booster, rounds, boosted, link, missing)
@@ -170,25 +160,13 @@ def _xgboost_ensemble(
     link: Link,
     missing: float,
 ) -> Ensemble:
-    groups: list[list[Tree]] = [[] for _ in range(boosted.n_scores)]
-    for tree in boosted.trees:
-        groups[tree.score_index].append(
-            Tree(
-                left=tree.left,
-                right=tree.right,
-                missing_goes_left=tree.missing_goes_left,
-                feature=tree.feature,
-                threshold=tree.threshold_or_value,
-                value=tree.threshold_or_value,
-            )
-        )
     raw_scores = partial(
         booster.inplace_predict,
         predict_type="margin",
         iteration_range=(0, rounds),
         validate_features=False,
     )
-    return Ensemble(groups, link, raw_scores, missing=missing)
+    return Ensemble(boosted.groups, link, raw_scores, missing=missing)
 
 
 def _read_lightgbm(model: Any, output: Output) -> Ensemble | None:

@@ -9,7 +9,7 @@ import numpy as np
 from cpshap.calls.asking import Question, answer
 from cpshap.calls.batch import checked_worths
 from cpshap.calls.ledger import Ledger
-from cpshap.coalitions import Game, Items, batches, take
+from cpshap.coalitions import Game, Items, batches, everyone_and_no_one, take
 from cpshap.game import steadiness
 from cpshap.game.answers import rounding_of
 from cpshap.game.players import MOST_PLAYERS
@@ -55,8 +55,8 @@ class ItemsGame(Game):
         self._can_matter = np.zeros((len(items), self.sizes.max()), bool)
         for size, which in by_size.items():
             self._can_matter[which, :size] = game.of_size(size).players(take(items, which))
-        self._tolerance = 0.0
-        self._precision = 0.0  # The rounding of the numbers that a user's own game has returned.
+        self._batch_tolerance = 0.0
+        self._rounding = 0.0  # The rounding of the numbers that a user's own game has returned.
         self._check_steadiness()
         self._output = np.empty(len(items))
         self._base = np.empty(len(items))
@@ -125,7 +125,7 @@ class ItemsGame(Game):
             is_whole=kept.all(axis=2).ravel(),
             in_batches=in_rectangles,
             send=send,
-            tolerance=lambda outputs: max(self._rounding(outputs), self._tolerance),
+            tolerance=lambda outputs: max(self._tolerance(outputs), self._batch_tolerance),
             calls_a_copy=self.n_stand_ins,
         )
 
@@ -144,13 +144,13 @@ class ItemsGame(Game):
         with self.ledger.sending(n_items * n_coalitions * self.n_stand_ins):
             worths = self.game.of_size(d)(items, coalitions[0] if are_shared else coalitions)
         checked = checked_worths(worths, (n_items, n_coalitions))
-        self._precision = rounding_of(worths)
+        self._rounding = rounding_of(worths)
         return checked
 
-    def _rounding(self, outputs: np.ndarray) -> float:
+    def _tolerance(self, outputs: np.ndarray) -> float:
         if isinstance(self.game, SegmentGame):
             return self.items[0].output.tolerance(outputs)
-        return steadiness.tolerance(outputs, span=0, rounding=self._precision, is_probability=False)
+        return steadiness.tolerance(outputs, span=0, rounding=self._rounding, is_probability=False)
 
     def _check_steadiness(self) -> None:
         """Try a few items, whole and masked, first in one batch and then each copy by itself."""
@@ -159,11 +159,11 @@ class ItemsGame(Game):
             candidates = np.flatnonzero(self.sizes == self.sizes.max())
         which = candidates[spread(self.sizes[candidates], self.keys[candidates], TRIAL_ITEMS)]
         is_even = np.arange(self.sizes.max()) % 2 == 0
-        coalitions = np.array([is_even | ~is_even, is_even, ~is_even, is_even & ~is_even])
+        coalitions = np.vstack([everyone_and_no_one(len(is_even)), is_even, ~is_even])
         question = self._question(which, coalitions)
         copies = np.arange(len(question.keys))
         outputs = question.live(copies)
-        by_chance = self._rounding(outputs)
+        by_chance = self._tolerance(outputs)
         by_batch = by_chance + SHARE_OF_SPAN_BY_BATCH * np.ptp(outputs)
         moved = steadiness.refuse_unsteady(
             question.live,
@@ -173,4 +173,4 @@ class ItemsGame(Game):
             by_batch=by_batch,
         )
         # The cache is held to this, so a precise model gets a strict check.
-        self._tolerance = float(np.clip(LARGEST_OVER_SEEN * moved, by_chance, by_batch))
+        self._batch_tolerance = float(np.clip(LARGEST_OVER_SEEN * moved, by_chance, by_batch))

@@ -58,7 +58,7 @@ def row_keys(rows: pd.DataFrame) -> np.ndarray:
 
 def columns_key(rows: pd.DataFrame) -> int:
     """Of what a model can read besides the cells: the columns' names, types and categories."""
-    kinds = [[dtype.name, *getattr(dtype, "categories", ())] for dtype in rows.dtypes]
+    kinds = [[repr(dtype), *getattr(dtype, "categories", ())] for dtype in rows.dtypes]
     return key_of(repr([list(rows.columns), kinds]).encode())
 
 

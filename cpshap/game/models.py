@@ -1,7 +1,6 @@
 """Calling a user's model: with its own columns, in its own order, and with errors that help."""
 
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
@@ -16,7 +15,7 @@ from cpshap.coalitions import batches
 from cpshap.game.answers import Scores
 from cpshap.game.cells import as_floats, comparable, is_number
 from cpshap.game.forms import COLUMNAR
-from cpshap.game.outputs import MARGINS, Output, inner_model, library, scores_of
+from cpshap.game.outputs import MARGINS, Answers, Output, inner_model, library, scores_of
 from cpshap.game.schema import Schema, require_columns
 
 NAME_ATTRIBUTES = ("feature_names_in_", "feature_names_", "feature_names", "feature_name")
@@ -192,11 +191,11 @@ class Predictor(Caller):
 
     def scores(self, rows: pd.DataFrame) -> np.ndarray:
         """The model's scores for every class, shaped (rows, classes)."""
-        return self.output.all_scores(partial(self._in_batches, rows))
+        return self.output.all_scores(self._answers(rows, self.output.scores))
 
     def predicted(self, rows: pd.DataFrame) -> np.ndarray:
         """The position of each row's predicted class."""
-        return self.output.predicted(self.model, partial(self._in_batches, rows))
+        return self.output.predicted(self.model, partial(self._answers, rows))
 
     def tolerance(self, outputs: np.ndarray) -> float:
         return self.output.tolerance(outputs, self.span)
@@ -204,7 +203,7 @@ class Predictor(Caller):
     def same(self, found: np.ndarray, expected: np.ndarray) -> bool:
         return bool(abs(found - expected).max() <= self.tolerance(expected))
 
-    def _in_batches(self, rows: pd.DataFrame, method: Scores) -> Iterator[tuple[ArrayLike, int]]:
+    def _answers(self, rows: pd.DataFrame, method: Scores) -> Answers:
         size = current_ledger(self.model).batch_size or len(rows)
         for part in batches(len(rows), size):
             some = rows if len(rows) <= size else rows.iloc[part]

@@ -22,8 +22,8 @@ from cpshap.game.answers import (
 )
 from cpshap.game.keys import key_of
 
-# Sends some rows to one of the model's methods. For each batch it gives the answer and the size.
-Ask = Callable[[Scores], Iterator[tuple[ArrayLike, int]]]
+# For each batch, what the model returned and its size. One at a time: a model may reuse its array.
+Answers = Iterator[tuple[ArrayLike, int]]
 # The options that make each library's `predict` return its margins: the raw sums of its trees.
 MARGINS: dict[str, dict[str, bool | str]] = {
     "xgboost": {"output_margin": True},
@@ -123,9 +123,9 @@ class Output:
         """It is added to a copy's key, since each class and scale has outputs of its own."""
         return np.uint64(key_of(str(self).encode()))
 
-    def all_scores(self, ask: Ask) -> np.ndarray:
-        """The model's scores for every class, shaped (rows, classes)."""
-        return np.vstack([self.read(raw, n_rows) for raw, n_rows in ask(self.scores)])
+    def all_scores(self, answers: Answers) -> np.ndarray:
+        """From what `scores` returned, the scores for every class, shaped (rows, classes)."""
+        return np.vstack([self.read(raw, n_rows) for raw, n_rows in answers])
 
     def checked(self, numbers: np.ndarray, likely_cause: Callable[[], str]) -> np.ndarray:
         """The picked `numbers`, if they are finite. `likely_cause` may add a sentence if not."""
@@ -145,19 +145,19 @@ class Output:
             outputs, span=span, rounding=self.rounding, is_probability=is_probability
         )
 
-    def predicted(self, model: Any, ask: Ask) -> np.ndarray:
-        """The position in `classes` of each row's predicted class."""
+    def predicted(self, model: Any, ask: Callable[[Scores], Answers]) -> np.ndarray:
+        """The position in `classes` of each row's predicted class. `ask` runs a method on them."""
         if labels_of(model) and hasattr(model, "predict"):
-            answers, sizes = zip(*ask(model.predict), strict=True)
-            labels = [label for answer in answers for label in np.ravel(answer).tolist()]
+            answers = [(np.ravel(raw).tolist(), size) for raw, size in ask(model.predict)]
+            labels = [label for some, _ in answers for label in some]
             known = {label: position for position, label in enumerate(self.classes)}
             # Labels are also matched as text: CatBoost may predict "True" for the class True.
             known |= {str(label): position for label, position in known.items()}
             positions = np.array([known.get(label, known.get(str(label), -1)) for label in labels])
-            if len(positions) == sum(sizes) and (positions >= 0).all():
+            if len(positions) == sum(size for _, size in answers) and (positions >= 0).all():
                 return positions
         # There are no labels, or `predict` gives raw scores in their place.
-        scores = self.all_scores(ask)
+        scores = self.all_scores(ask(self.scores))
         if scores.shape[1] > 1:
             return scores.argmax(axis=1)
         border = 0.5 if self.noun == "probability" else 0

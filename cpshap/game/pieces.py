@@ -27,7 +27,7 @@ def gaps_around(pieces: list[str], text: str) -> list[str]:
     """
     for as_words in (True, False):
         gaps = _earliest_gaps(pieces, text, as_words)
-        if len(gaps) <= len(pieces):
+        if len(gaps) <= len(pieces):  # Some piece was not found.
             continue
         skips_no_word = not any(letter.isalnum() for gap in gaps[:-1] for letter in gap)
         if as_words and skips_no_word:

@@ -6,13 +6,12 @@ from functools import partial
 from typing import Generic, TypeVar
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from cpshap.calls.ledger import current_ledger
 from cpshap.coalitions import Game, Items
 from cpshap.game.answers import Scores
 from cpshap.game.choosing import OutputChooser
-from cpshap.game.outputs import Output, counted, scores_of
+from cpshap.game.outputs import Answers, Output, counted, scores_of
 from cpshap.game.witnesses import WITNESSES
 
 
@@ -82,7 +81,8 @@ class SegmentGame(Game, Generic[Item]):
         kept = np.broadcast_to(coalitions, (len(segmented), *coalitions.shape[-2:])).astype(bool)
         outputs = [item.output for item in segmented if item.output is not None]
         copies = [(item, own[:, : len(item)]) for item, own in zip(segmented, kept, strict=True)]
-        scores = outputs[0].all_scores(partial(self._ask, copies)).reshape(*kept.shape[:2], -1)
+        answers = self._answers(copies, outputs[0].scores)
+        scores = outputs[0].all_scores(answers).reshape(*kept.shape[:2], -1)
         worths = np.array([output.pick(own) for output, own in zip(outputs, scores, strict=True)])
         return outputs[0].checked(worths, partial(self.likely_cause, copies))
 
@@ -120,11 +120,11 @@ class SegmentGame(Game, Generic[Item]):
         choices = OutputChooser(self.model, sample).choose(target_class, log_odds)
         chosen = np.zeros(len(items), int)
         if len(choices) > 1:
-            chosen = choices[0].predicted(self.model, partial(self._ask, whole))
+            chosen = choices[0].predicted(self.model, partial(self._answers, whole))
         pairs = zip(items, chosen, strict=True)
         return [replace(item, output=choices[index]) for item, index in pairs]
 
-    def _ask(self, copies: Copies[Item], method: Scores) -> Iterator[tuple[ArrayLike, int]]:
+    def _answers(self, copies: Copies[Item], method: Scores) -> Answers:
         for batch in self.masked_batches(copies):
             try:
                 raw = counted(self.model, method)(batch)

@@ -6,8 +6,9 @@ import pandas as pd
 from cpshap.coalitions import batches
 from cpshap.game import treewalk
 from cpshap.game.cells import as_floats
-from cpshap.game.ensembles import Ensemble, Tree
+from cpshap.game.ensembles import Ensemble
 from cpshap.game.treevalues import tree_values
+from cpshap.game.xgboost_trees import Tree
 from cpshap.shapley import NEGLIGIBLE
 from cpshap.system.compiling import in_threads
 

@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import xgboost
@@ -16,16 +16,15 @@ from cpshap.regressor import ONE_THREAD
 on_one_thread = partial(ThreadpoolController().limit, limits=1, user_api="openmp")
 
 
-@dataclass(frozen=True)
-class BoosterTree:
-    """One tree. Each array has one entry for each node."""
+class Tree(NamedTuple):
+    """Each array has one entry for each node. A cell goes left if it is below the threshold."""
 
-    score_index: int  # Which of the model's raw scores the tree adds to: there may be one a class.
     left: np.ndarray  # The position of the left child, or -1 for a leaf.
     right: np.ndarray
     missing_goes_left: np.ndarray
     feature: np.ndarray
-    threshold_or_value: np.ndarray  # A split's threshold, or a leaf's value.
+    threshold: np.ndarray
+    value: np.ndarray  # Read only at a leaf.
 
 
 @dataclass(frozen=True)
@@ -33,8 +32,7 @@ class BoosterTrees:
     """A booster's trees, in the order in which they were grown."""
 
     objective: str
-    n_scores: int  # How many raw scores the model gives for a row.
-    trees: list[BoosterTree]
+    groups: list[list[Tree]]  # One for each raw score: there may be one a class.
 
 
 def read_trees(booster: xgboost.Booster, rounds: int) -> BoosterTrees | None:
@@ -49,27 +47,24 @@ def read_trees(booster: xgboost.Booster, rounds: int) -> BoosterTrees | None:
     forest = learner["gradient_booster"]["model"]
     n_trees = forest["iteration_indptr"][rounds]
     score_indices = forest["tree_info"]
-    trees = []
+    groups: list[list[Tree]] = [[] for _ in range(max(score_indices, default=0) + 1)]
     for tree, score_index in zip(forest["trees"][:n_trees], score_indices, strict=False):
         splits_categories = any(tree["split_type"])
         has_vector_leaves = int(tree["tree_param"]["size_leaf_vector"]) > 1
         if splits_categories or has_vector_leaves:
             return None
-        trees.append(
-            BoosterTree(
-                score_index=score_index,
+        threshold_or_value = np.array(tree["split_conditions"], np.float32)
+        groups[score_index].append(
+            Tree(
                 left=np.array(tree["left_children"]),
                 right=np.array(tree["right_children"]),
                 missing_goes_left=np.array(tree["default_left"]),
                 feature=np.array(tree["split_indices"]),
-                threshold_or_value=np.array(tree["split_conditions"], np.float32),
+                threshold=threshold_or_value,
+                value=threshold_or_value,
             )
         )
-    return BoosterTrees(
-        objective=learner["objective"]["name"],
-        n_scores=max(score_indices, default=0) + 1,
-        trees=trees,
-    )
+    return BoosterTrees(objective=learner["objective"]["name"], groups=groups)
 
 
 def with_split_points(

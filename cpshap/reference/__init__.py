@@ -37,7 +37,7 @@ MOST_COALITIONS = 2**18
 # Against one baseline row, about so many coalitions weigh as much in the values as one order does.
 COALITIONS_LIKE_AN_ORDER = 16
 
-Start = Callable[[Batch], Sample]
+Start = Callable[[Batch, np.ndarray], Sample]  # On a batch's items at these positions.
 
 
 @dataclass(frozen=True)
@@ -167,7 +167,7 @@ class Reference:
         with within_budget():
             for some in _in_batches(len(items), ITEMS_A_REFINED_BATCH, progress):
                 batch = Batch(self.game, take(items, some))
-                sample = (start or self._doubling_sample)(batch)
+                sample = (start or self._doubling_sample)(batch, batch.everyone)
                 rough = found.grow(some, batch, sample, is_precise, order_calls)
                 if self.can_be_exact:
                     for one in rough[:, None]:  # One by one, in case the calls run out.
@@ -206,11 +206,11 @@ class Reference:
         kind = OrderSample if self._uses_orders else RegressionSample
         return kind(game, items, self.seed)
 
-    def _doubling_sample(self, batch: Batch) -> Sample:
+    def _doubling_sample(self, batch: Batch, which: np.ndarray) -> Sample:
         half_of_all = 2**self.game.n_features // 2
         most = half_of_all if self.can_be_exact else self._most_coalitions_to_refine()
         sizes = doubling(self._first_size_to_refine(), most // self._coalitions_a_unit)
-        return _GrownInTurn(self._new_sample(batch, batch.everyone), sizes)
+        return _GrownInTurn(self._new_sample(batch, which), sizes)
 
     def _first_size(self) -> int:
         coalitions = self.precision.first_coalitions

@@ -5,7 +5,8 @@ row stops at its first doubt below a limit. Calibration sets the limit, so a poo
 and never the promise.
 
 Beside this rule, `bars` gives each value an error bar, `audit` sizes a calibration on the batch
-itself, and `shaking` finds what a similarity could be when the values have errors.
+itself, `shaking` finds what a similarity could be when the values have errors, and `precision` says
+when a reference may stop.
 """
 
 from dataclasses import dataclass

@@ -19,7 +19,7 @@ class Bill:
 
     def expect(self, copies: float) -> None:
         """So many more masked copies are expected. The model will be spared the repeats."""
-        total = self.ledger.calls + copies * self.ledger.share_sent
+        total = self.ledger.calls + copies * self.ledger.share_new
         self.bar.set_description(f"Expecting {_rounded(total)} calls in all")
         if total > self.max_calls:
             self.warn(expected=total)

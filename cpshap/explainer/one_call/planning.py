@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from cpshap.approximators.difference import DifferenceSample
-from cpshap.engine.limits import needs_exact_values
 from cpshap.explainer.one_call.games import PRECISION
 from cpshap.game.items import ItemsGame
 from cpshap.game.rows import RowsGame
@@ -15,6 +14,7 @@ from cpshap.reference import Reference
 from cpshap.reference.orders import calls_an_order
 from cpshap.similarity import Similarity, measure, to_angle
 from cpshap.stopping.audit import AuditSize, audit_size
+from cpshap.stopping.precision import needs_exact_values
 
 # `calls_to_train` is for the usual threshold. A stricter one makes every row dearer, and so repays
 # a better surrogate, up to a point.

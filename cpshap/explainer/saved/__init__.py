@@ -6,5 +6,6 @@
 - `parts`: the classes that a file may hold, and their versions.
 - `archive`: from that state to bytes and back.
 - `pickles`: those bytes inside a pickle.
-- `version1`, `version2`, `older`: the migrations. Only they know what older files did differently.
+- `version1`, `version2`, `older`: the migrations, which alone know how older files differ.
+  Older pickles need `pickles.upgraded` too, and `explainer/paid.py`, a path that they name.
 """

@@ -1,4 +1,4 @@
-"""What older files did differently, as subclasses of today's parts. Nothing else knows of it.
+"""What older files did differently, as subclasses of today's parts.
 
 `upgrade` is the migration from format version 3. It also meets these parts, since version 3 could
 save an explainer from a file of version 1 or 2 again.
@@ -33,15 +33,17 @@ def upgrade(tag: str, stored: dict[str, Any]) -> tuple[str, dict[str, Any]]:
     match tag:
         case "training rows" if "everything" in stored:  # It also had three subsets.
             stored = {"hashes": stored["everything"]}
-        case "growing sample" if stored.pop("has_proportional_errors", False):
-            tag = "growing sample of version 2"
+        case "growing sample":
+            if stored.pop("has_proportional_errors", False):
+                tag = "growing sample of version 2"
         case "trace":
             stored = vars(trace_of(**stored))
         case "evidence":
             stored = vars(evidence_of(**stored))
-        case "limits" if stored.pop("has_older_intervals", False):
-            tag = "limits of version 2"
-            stored["evidence"] = stored["evidence"] or no_evidence()
+        case "limits":
+            if stored.pop("has_older_intervals", False):
+                tag = "limits of version 2"
+                stored["evidence"] = stored["evidence"] or no_evidence()
         case "state":
             stored["settings"].setdefault("players", None)
     return tag, stored
@@ -152,7 +154,7 @@ class ChooserOfVersion2(ChooserOfVersion3):
 
     VERSION = 2
 
-    def as_raw_scores_if_so(self, output: Output) -> Output:
+    def probabilities_or_raw_scores(self, output: Output) -> Output:
         return output
 
     def are_the_probabilities(self, numbers: np.ndarray) -> bool:
