@@ -28,7 +28,7 @@ from cpshap.experiment import CONFIDENCE, one_thread
 from cpshap.experiment.jobs import cache_folder, run_tasks
 from cpshap.explainer.settings import Settings
 from cpshap.similarity import cosine
-from cpshap.system.files import atomic_write
+from cpshap.support.files import atomic_write
 
 METHODS = ("best", "no steps", "adaptive")
 TARGETS = {

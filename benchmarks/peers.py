@@ -25,7 +25,7 @@ from cpshap.experiment.jobs import cache_folder
 from cpshap.game import masking_game
 from cpshap.reference import Reference
 from cpshap.similarity import cosine
-from cpshap.system.files import atomic_write
+from cpshap.support.files import atomic_write
 
 ROWS = 100
 MAY_FAIL = 5

@@ -317,10 +317,10 @@ say(
 # %% tags=["remove-input"]
 from cpshap.experiment.studies import MOST_ROWS_FOR_BLACK_BOXES
 
-boxes = record.recorded("black_boxes")
+n_datasets = record.recorded("black_boxes").dataset.nunique()
 say(
     f"The study has one seed, and takes at most {MOST_ROWS_FOR_BLACK_BOXES:,} rows of each of the "
-    f"{boxes.dataset.nunique()} datasets. Fewer rows make FastSHAP worse, so we ran XGBoost again on "
+    f"{n_datasets} datasets. Fewer rows make FastSHAP worse, so we ran XGBoost again on "
     "the same rows. Compare the two new models with that run, and not with Table 1.\n\n"
     "The table has a column for each model. Its first three lines are medians over the datasets: the model's accuracy on the test rows, "
     "FastSHAP's mean cosine, and the mean width of `baseline`. The coverage is a mean over the datasets "
@@ -328,6 +328,7 @@ say(
 )
 
 # %% tags=["hide-input"]
+boxes = record.recorded("black_boxes")
 by_model = {}
 for kind, runs in boxes.groupby("black_box", sort=False):
     typical = runs[runs.method == "baseline"].median(numeric_only=True)

@@ -41,7 +41,7 @@ def source_of(label, tag):
 
 
 @pytest.fixture(scope="module")
-def chapter():
+def chapter(small_surrogates):
     """The names that a chapter's unfolded cells define."""
 
     @cache

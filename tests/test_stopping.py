@@ -12,6 +12,7 @@ from scipy.special import expit
 from cpshap.approximators.growing import GrowingSample
 from cpshap.coalitions import Game, all_coalitions, with_complements
 from cpshap.conformal import Forecast
+from cpshap.explainer.saved.older import SampleOfVersion2
 from cpshap.similarity import cosine, measure
 from cpshap.stopping import StoppingRule, forecast_doubt, sample_doubt
 
@@ -207,7 +208,7 @@ def test_the_steps_are_those_of_their_version(n_stand_ins):
     """Saved rules were calibrated on these steps. To change them, raise `GrowingSample.VERSION`."""
     pinned = np.load(Path(__file__).parent / f"fixtures/growing-sample-{SAMPLE.VERSION}.npz")
     game, items = play(11, 4, n_stand_ins=n_stand_ins)
-    as_in_version_2 = replace(SAMPLE, has_proportional_errors=True)
+    as_in_version_2 = SampleOfVersion2(**vars(SAMPLE))
     found = run(game, items, as_in_version_2, prior=items * (np.arange(4) % 2)[:, None])
     np.testing.assert_allclose(found, pinned[f"over {n_stand_ins}"], rtol=1e-3, atol=1e-6)
     doubts = [sample_doubt(*found[:, :, 0], measure(name)) for name in ("cosine", "distance")]

@@ -285,4 +285,5 @@ def test_a_notebook_gets_another_script_as_text(monkeypatch):
     shown = []
     monkeypatch.setattr("IPython.display.display_svg", lambda svg, raw: shown.append(svg))
     explain(Words(sentiment), ["冷たい <スープ>"]).plot(0)._ipython_display_()
+    plt.close()
     assert shown[0].count(">冷たい</text>") == shown[0].count(">&lt;スープ&gt;</text>") == 2

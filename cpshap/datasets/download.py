@@ -22,7 +22,7 @@ from joblib.externals.loky import ProcessPoolExecutor
 from cpshap.calls.progress import progress_bar
 from cpshap.datasets.catalogue import CATALOGUE, Entry, entry
 from cpshap.datasets.loading import REVIEWS, data_file, load, review_sentences, tidy, tidy_reviews
-from cpshap.system.files import atomic_write
+from cpshap.support.files import atomic_write
 
 TIMEOUT = 120.0  # Seconds for one try, unless CPSHAP_DOWNLOAD_TIMEOUT says otherwise.
 PAUSES = (0.0, 1.0, 2.0, 4.0)  # Seconds before each try. The last asks for ARFF, not Parquet.

@@ -15,7 +15,7 @@ import pyarrow
 from numpy.typing import ArrayLike
 
 from cpshap.datasets.catalogue import CATALOGUE, Entry, entry
-from cpshap.game.forms import as_frame, kind_of, refuse_misaligned
+from cpshap.support.forms import as_frame, kind_of, refuse_misaligned
 
 REVIEWS = "review_sentences"
 # The names that pandas gives to row numbers that were saved as a column.

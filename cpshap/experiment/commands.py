@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from cpshap.system.files import atomic_write
+from cpshap.support.files import atomic_write
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -17,8 +17,8 @@ from threadpoolctl import threadpool_limits
 from cpshap import network
 from cpshap.calls.progress import progress_bar
 from cpshap.datasets import Dataset
-from cpshap.system.compiling import without_threads
-from cpshap.system.files import atomic_write
+from cpshap.support.compiling import without_threads
+from cpshap.support.files import atomic_write
 
 Outcome = TypeVar("Outcome")
 Task = tuple[Dataset, int, Mapping[str, object]]  # The dataset, the seed and the settings.

@@ -19,7 +19,7 @@ from cpshap.datasets.catalogue import Entry
 from cpshap.experiment import measures, studies
 from cpshap.experiment.jobs import RECORD as FOLDER
 from cpshap.experiment.jobs import Task, library_versions, run_tasks, writable_folder
-from cpshap.system.files import atomic_write
+from cpshap.support.files import atomic_write
 
 KEY = ["dataset", "seed"]
 SEEDS = tuple(range(10))

@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from cpshap.conformal import conformal_rank
-from cpshap.game.forms import refuse_misaligned
+from cpshap.support.forms import refuse_misaligned
 
 # Positions of rows by label. Without groups, the label is None.
 Members = dict[Hashable, np.ndarray]

@@ -33,14 +33,14 @@ from cpshap.explainer.settings import Settings
 from cpshap.explainer.subject import subject_of_rows
 from cpshap.explainer.untrained import column_order
 from cpshap.explainer.with_surrogate import least_doubt_for
-from cpshap.game.forms import is_one_row
 from cpshap.game.masking import TableGame
 from cpshap.game.players import NamedPlayers
 from cpshap.game.rows import RowsGame
 from cpshap.game.xgboost_trees import on_one_thread
 from cpshap.reference import ReferenceValues
 from cpshap.similarity import Similarity, measure
-from cpshap.system.files import atomic_write
+from cpshap.support.files import atomic_write
+from cpshap.support.forms import is_one_row
 
 NOT_FITTED = "Call `fit` first, and then `calibrate`."
 USUAL_COSINE = 0.99  # A reference that is not refined for a threshold can judge about this.

@@ -19,8 +19,8 @@ from cpshap.explainer.promise import Promise
 from cpshap.explainer.subject import Subject
 from cpshap.explainer.views.table import TableView
 from cpshap.explainer.views.view import OneItem, View, by_item, decimals_for, padded
-from cpshap.game.forms import refuse_misaligned
 from cpshap.stopping import bars
+from cpshap.support.forms import refuse_misaligned
 
 if TYPE_CHECKING:
     import shap

@@ -6,10 +6,10 @@ from cpshap.calls.ledger import Ledger
 from cpshap.calls.progress import counting_calls
 from cpshap.game.agreement import checked_game
 from cpshap.game.building import Table
-from cpshap.game.forms import as_frame, has_names, is_one_row, kind_of
 from cpshap.game.players import NamedPlayers
 from cpshap.game.rows import RowsGame
 from cpshap.reference import Reference
+from cpshap.support.forms import as_frame, has_names, is_one_row, kind_of
 
 FEWEST_ROWS_FOR_A_MEAN = 24
 

@@ -13,13 +13,13 @@ import pandas as pd
 
 from cpshap.calls.ledger import current_ledger
 from cpshap.coalitions import batches
-from cpshap.game.forms import COLUMNAR, Form, kind_of
 from cpshap.game.keys import require_content
 from cpshap.game.masking import CELLS_A_BATCH, TableGame
 from cpshap.game.models import Predictor
 from cpshap.game.outputs import counted
 from cpshap.game.rows import RowsGame
 from cpshap.game.steadiness import refuse_unsteady, unlike_parts
+from cpshap.support.forms import COLUMNAR, Form, kind_of
 
 READS_THE_INDEX = (
     "The model reads the index of its rows, and a masked copy of a row has none. Move what it "

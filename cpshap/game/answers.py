@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from pandas.api import types
 
 from cpshap.game.cells import NUMBER_OBJECTS
-from cpshap.game.forms import as_array, as_frame, is_tensor
+from cpshap.support.forms import as_array, as_frame, is_tensor
 
 Scores = Callable[[Any], ArrayLike]  # A model's method, which takes a batch in the user's form.
 Read = Callable[[Any, int], np.ndarray]  # From its answer for so many rows to a matrix.

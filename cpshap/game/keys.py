@@ -15,7 +15,7 @@ import pandas as pd
 from pandas.api.extensions import ExtensionDtype
 
 from cpshap.coalitions import Items
-from cpshap.game.forms import as_array, is_tensor
+from cpshap.support.forms import as_array, is_tensor
 
 SPELLED_BY_REPR = {
     *(NoneType, bool, int, float, complex, Decimal, Fraction, str, bytes, UUID),

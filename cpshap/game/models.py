@@ -14,9 +14,9 @@ from cpshap.calls.ledger import current_ledger, within_budget
 from cpshap.coalitions import batches
 from cpshap.game.answers import Scores
 from cpshap.game.cells import as_floats, comparable, is_number
-from cpshap.game.forms import COLUMNAR
 from cpshap.game.outputs import MARGINS, Answers, Output, inner_model, library, scores_of
 from cpshap.game.schema import Schema, require_columns
+from cpshap.support.forms import COLUMNAR
 
 NAME_ATTRIBUTES = ("feature_names_in_", "feature_names_", "feature_names", "feature_name")
 

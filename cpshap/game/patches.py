@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cpshap.coalitions import Items
-from cpshap.game.forms import as_array
 from cpshap.game.keys import key_of
 from cpshap.game.pixels import (
     as_pixels,
@@ -21,6 +20,7 @@ from cpshap.game.pixels import (
 )
 from cpshap.game.players import MOST_PLAYERS
 from cpshap.game.segments import Copies, Segmented, SegmentGame
+from cpshap.support.forms import as_array
 
 ForEachImage = ArrayLike | Callable[[np.ndarray], ArrayLike]  # One for all, or made from each.
 COLOUR_CHANNELS = (3, 4)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from cpshap.game.forms import as_array
+from cpshap.support.forms import as_array
 
 MOST_COLOUR_CHANNELS = 4
 # Pillow's modes in which a pixel is one brightness. In "P" it is a place in a palette.

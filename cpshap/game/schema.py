@@ -11,8 +11,8 @@ from pandas.api import types
 from pandas.api.extensions import ExtensionDtype
 
 from cpshap.game.cells import as_floats, comparable, is_number
-from cpshap.game.forms import Form, as_frame, has_names, kind_of
 from cpshap.game.players import MOST_PLAYERS, Players, checked_players
+from cpshap.support.forms import Form, as_frame, has_names, kind_of
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ SHARE_OF_SPAN = 1e-5
 SHARE_OF_SIZE = 1e-6
 LARGEST_SHARE_OF_SPAN = 1e-2
 DOUBLE_ROUNDING = 1e-14
-SHARE_OF_A_PROBABILITY = 0.05
+SHARE_OF_A_PROBABILITY = 1e-3
 
 
 def tolerance(outputs: np.ndarray, *, span: float, rounding: float, is_probability: bool) -> float:

@@ -10,7 +10,7 @@ from cpshap.game.ensembles import Ensemble
 from cpshap.game.treevalues import tree_values
 from cpshap.game.xgboost_trees import Tree
 from cpshap.shapley import NEGLIGIBLE
-from cpshap.system.compiling import in_threads
+from cpshap.support.compiling import in_threads
 
 SCORES_A_BATCH = 2**17  # Small batches keep the link's temporary arrays in the processor's cache.
 LEAST_PAIRS_A_BATCH = 32

@@ -18,7 +18,7 @@ from scipy.special import beta
 
 from cpshap.coalitions import batches
 from cpshap.game.treewalk import WORD, pack
-from cpshap.system.compiling import compiled
+from cpshap.support.compiling import compiled
 
 ROWS_AT_ONCE = 1024
 WORDS = 2  # Of stand-ins at once. The loops are much quicker for knowing this when compiled.

@@ -17,7 +17,7 @@ from llvmlite import ir
 from numba import uint32, uint64
 from numba.extending import intrinsic
 
-from cpshap.system.compiling import compiled
+from cpshap.support.compiling import compiled
 
 if TYPE_CHECKING:
     from numba.core.base import BaseContext

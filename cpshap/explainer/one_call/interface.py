@@ -20,13 +20,13 @@ from cpshap.explainer.result import Result, result_of
 from cpshap.explainer.settings import check_seed
 from cpshap.explainer.subject import subject_of_items, subject_of_rows
 from cpshap.explainer.untrained import column_order, game_without_fit
-from cpshap.game.forms import as_frame
 from cpshap.game.items import ItemsGame
 from cpshap.game.players import NamedPlayers
 from cpshap.game.segments import SegmentGame
 from cpshap.game.surrogate_training import FEWEST_CALLS
 from cpshap.game.witnesses import WITNESSES
 from cpshap.similarity import Similarity, measure
+from cpshap.support.forms import as_frame
 
 CHECKS_A_WITNESS = 8
 

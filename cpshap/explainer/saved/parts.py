@@ -16,7 +16,7 @@ PARTS = {
     "neighbours": "difficulty:Neighbours",
     "precision": "reference:Precision",
     "stopping rule": "stopping:StoppingRule",
-    "form": "game.forms:Form",
+    "form": "support.forms:Form",
     "columns": "game.schema:Schema",
     "surrogate": "game.surrogate:Surrogate",
     "difference sample": "approximators.difference:DifferenceSample",

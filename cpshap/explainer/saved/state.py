@@ -21,13 +21,13 @@ from cpshap.explainer.training.trainer import Trainer
 from cpshap.explainer.with_surrogate import Steps, steps_for
 from cpshap.game.agreement import checked_game
 from cpshap.game.building import compile_if_faithful, general_games, named_stand_ins
-from cpshap.game.forms import Form
 from cpshap.game.masking import TableGame, TreeGame
 from cpshap.game.rows import RowsGame
 from cpshap.game.schema import Schema, require_columns
 from cpshap.game.surrogate import Surrogate
 from cpshap.game.witnesses import witnesses
 from cpshap.reference import Precision
+from cpshap.support.forms import Form
 
 
 @dataclass(frozen=True)

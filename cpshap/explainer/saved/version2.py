@@ -19,9 +19,9 @@ from cpshap.explainer.saved import older, parts
 from cpshap.explainer.saved.proofs import ModelSignature, ResultProof, blends, summarise
 from cpshap.explainer.saved.state import State, WithRows
 from cpshap.game.cells import row_hashes
-from cpshap.game.forms import Form
 from cpshap.game.schema import Schema
 from cpshap.stopping import StoppingRule
+from cpshap.support.forms import Form
 
 WITHHELD = "(withheld "  # Begins the file's name for a category that few rows share.
 # For each tag, today's names of its fields, in the order in which version 2 stored them.

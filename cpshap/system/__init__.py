@@ -1,1 +1,0 @@
-"""Using the user's machine with care: `files` writes files, and `compiling` makes machine code."""
