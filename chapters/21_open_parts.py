@@ -491,6 +491,8 @@ diagram = critical_difference_diagram(ranks, statistics.nemenyi(widths), ax=axes
 
 # %% tags=["hide-input"]
 plt.setp(diagram["labels"], color="black")
+plt.setp([*axes.lines, *axes.collections], color=COLOURS["neutral"])
+plt.setp(diagram["crossbars"], color="black", linewidth=4)
 axes.spines["top"].set_visible(True)
 show(
     "fig-own-ranks",

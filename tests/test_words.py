@@ -281,9 +281,14 @@ def test_shap_averages_by_word_and_reads_none_as_maths(second):
         plt.close()
 
 
+@pytest.mark.filterwarnings("error::UserWarning")
 def test_a_notebook_gets_another_script_as_text(monkeypatch):
     shown = []
-    monkeypatch.setattr("IPython.display.display_svg", lambda svg, raw: shown.append(svg))
-    explain(Words(sentiment), ["冷たい <スープ>"]).plot(0)._ipython_display_()
+    monkeypatch.setattr(
+        "IPython.display.display", lambda bundle, raw: shown.append(bundle["image/svg+xml"])
+    )
+    figure = explain(Words(sentiment), ["冷たい <スープ>"]).plot(0)
+    figure.canvas.draw()
+    figure._ipython_display_()
     plt.close()
     assert shown[0].count(">冷たい</text>") == shown[0].count(">&lt;スープ&gt;</text>") == 2

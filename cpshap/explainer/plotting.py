@@ -2,10 +2,13 @@
 
 import io
 import warnings
+from contextlib import nullcontext
+from functools import partial
 
 import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.backend_bases import RendererBase
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties, findfont, get_font
 from matplotlib.patches import Patch
@@ -18,19 +21,26 @@ HEIGHT_A_BAR = 0.3
 LEAST_HEIGHT_OF_THE_BARS = 0.6
 HEIGHT_OF_THE_BAND = 0.4
 HEIGHT_OF_THE_LABELS = 1.9
+_without_warnings = partial(warnings.catch_warnings, action="ignore", category=UserWarning)
 
 
 class AnyScriptFigure(Figure):
     """For letters that Matplotlib's font lacks. A notebook gets them as text, in its own fonts."""
 
+    def draw(self, renderer: RendererBase) -> None:
+        """A notebook also makes a drawing that nobody sees, and that needs no warning."""
+        with nullcontext() if self.canvas.is_saving() else _without_warnings():
+            super().draw(renderer)
+
     def _ipython_display_(self) -> None:
-        from IPython.display import display_svg
+        from IPython.display import display
 
         drawing = io.StringIO()
-        with plt.rc_context({"svg.fonttype": "none"}), warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
+        picture = io.BytesIO()  # For a notebook that is not trusted, and so shows no SVG.
+        with plt.rc_context({"svg.fonttype": "none"}), _without_warnings():
             self.savefig(drawing, format="svg")
-        display_svg(drawing.getvalue(), raw=True)
+            self.savefig(picture, format="png")
+        display({"image/svg+xml": drawing.getvalue(), "image/png": picture.getvalue()}, raw=True)
 
 
 def plot_item(view: View, item: OneItem, max_features: int) -> Figure:
