@@ -76,6 +76,7 @@ class Method:
         inputs = regressor_inputs(rows, values, self.game.output(rows))
         self.regressor = train_regressor(inputs, similarity)
         self.neighbours = Neighbours(np.array(rows, float), similarity)  # For the KNN difficulty.
+        self.columns = list(getattr(rows, "columns", ()))
         self.calibration = None  # An earlier one would no longer hold.
         return self
 
@@ -118,6 +119,8 @@ class Method:
         """All that is cheap to know about these rows, which is what a difficulty may look at."""
         if not hasattr(self, "regressor"):
             raise RuntimeError("Call `fit` first.")
+        if self.columns and list(getattr(rows, "columns", self.columns)) != self.columns:
+            raise ValueError(f"The columns must be those of `fit`, in order: {self.columns}.")
         output = self.game.output(rows)
         values = self.fastshap.explain(self.game, rows, output)
         baseline = np.broadcast_to(self.game.baseline, self.game.n_features)

@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 from oracles import Blocks, Recorder, by_definition
 
@@ -92,12 +93,14 @@ def test_steps_out_of_order_and_bad_input_are_named():
         method.calibrate(rows)
     with pytest.raises(RuntimeError, match="then `calibrate`"):
         method.fit(rows).calibrate(rows).fit(rows).explain(rows)
+    frame = pd.DataFrame(rows, columns=list("abc"))
     for call, message in [
         (lambda: method.calibrate(rows[:, :2]), r"shaped \(n, 3\)"),
         (lambda: method.calibrate(rows, "KNN"), "Unknown difficulty"),
         (lambda: method.calibrate(rows, lambda case: 1), r"returned shape \(\)"),
         (lambda: method.calibrate(rows, true_values=rows[:1]), r"shaped \(40, 3\)"),
         (lambda: method.calibrate(rows[:6]).explain(rows), "at least 19"),
+        (lambda: method.fit(frame).case(frame[["b", "a", "c"]]), "those of `fit`, in order"),
         (lambda: Method(BaselineGame(np.sin, np.zeros(3))).fit(rows), "one finite number"),
     ]:
         with pytest.raises(ValueError, match=message):
