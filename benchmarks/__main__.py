@@ -11,6 +11,7 @@ from benchmarks import (
     background,
     bars,
     calls,
+    controls,
     estimators,
     one_by_one,
     one_call,
@@ -19,7 +20,9 @@ from benchmarks import (
     runs,
     steps,
     trees,
+    widths,
 )
+from benchmarks.black_boxes import ONE_CALL_CASES
 from benchmarks.measuring import DATASETS, Figure
 from cpshap import datasets
 from cpshap.experiment import record
@@ -37,6 +40,8 @@ SECTIONS = {
         calls.calls,
         peers.peers,
         one_call.one_call,
+        controls.surrogate_alone,
+        widths.widths,
         one_by_one.one_by_one,
         audits.audits,
         steps.steps,
@@ -50,7 +55,13 @@ SECTIONS = {
     )
 }
 NEEDED = dict.fromkeys(
-    [*DATASETS, *background.STAND_IN_DATASETS, *trees.DATASETS, "sick", "waveform_5000"]
+    [
+        *DATASETS,
+        *background.STAND_IN_DATASETS,
+        *trees.DATASETS,
+        "sick",
+        *(name for name, _ in ONE_CALL_CASES),
+    ]
 )
 
 

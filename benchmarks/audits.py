@@ -43,7 +43,9 @@ def audits() -> Iterator[Figure]:
     }
     for case, (batch, assurance) in cases.items():
         true_values = exact_values(game, batch)
+        true_means = pd.Series(abs(true_values).mean(axis=0), batch.columns)
         shares = []
+        means_outside = []
         for seed in range(AUDITS):
             with one_thread():
                 result = cpshap.explain(
@@ -56,9 +58,12 @@ def audits() -> Iterator[Figure]:
                     progress=False,
                 )
             shares.append(np.mean(cosine(result.values, true_values) < THRESHOLD))
+            means = result.importance().loc[batch.columns]
+            means_outside.append(~true_means.between(means["lower"], means["upper"]))
         target = "" if assurance is None else f"<= {1 - assurance:.2f}"
         yield Figure(case, "audits", AUDITS)
         yield Figure(case, "audited rows", result.audited.sum())
         yield Figure(case, "mean share below", np.mean(shares), f"<= {MAY_FAIL}")
+        yield Figure(case, "importances outside", np.mean(means_outside), f"<= {MAY_FAIL}")
         yield Figure(case, "largest share below", np.max(shares))
         yield Figure(case, "share of audits over 5%", np.mean(np.array(shares) > MAY_FAIL), target)

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.stats import gmean
 
 import cpshap
-from benchmarks.black_boxes import CASES, THRESHOLDS, case_name
+from benchmarks.black_boxes import ONE_CALL_CASES, THRESHOLDS, case_name
 from benchmarks.measuring import Figure
 from benchmarks.workload import Workload
 from cpshap.experiment import one_thread
@@ -27,7 +27,7 @@ def bars() -> Iterator[Figure]:
     """Certain signs a row, from `cpshap.explain` on 1,000 rows with its defaults."""
     remembered = joblib.Memory(cache_folder(), verbose=0).cache(_run)
     ratios = defaultdict(list)
-    for name, kind in CASES:
+    for name, kind in ONE_CALL_CASES:
         for threshold in THRESHOLDS:
             found = remembered(code_digest(_run), name, kind, threshold)
             for what, value in found.items():

@@ -17,7 +17,7 @@ import pandas as pd
 import shap
 import shapiq
 
-from benchmarks.black_boxes import CASES, THRESHOLDS, Counted, case_name
+from benchmarks.black_boxes import ONE_CALL_CASES, THRESHOLDS, Counted, case_name
 from benchmarks.measuring import Figure
 from benchmarks.workload import Workload
 from cpshap.experiment import one_thread
@@ -38,7 +38,7 @@ Estimator = Callable[[Counted, np.ndarray, np.ndarray, int, int], np.ndarray]
 
 def peers() -> Iterator[Figure]:
     """The peers' calls a row over 100 background rows, for 95% of rows at a cosine."""
-    for name, kind in CASES:
+    for name, kind in ONE_CALL_CASES:
         case = case_name(name, kind)
         with one_thread():
             search = Search(case, Workload.of(name, kind))
@@ -47,6 +47,7 @@ def peers() -> Iterator[Figure]:
             for label, cost in costs.items():
                 yield Figure(case, f"{label} at {threshold}: calls", cost.calls)
                 yield Figure(case, f"{label} at {threshold}: own ms", 1000 * cost.own_seconds)
+                yield Figure(case, f"{label} at {threshold}: budget", cost.budget)
             yield Figure(case, f"best peer at {threshold}: is {costs['best peer'].estimator}", 1)
 
 
@@ -116,6 +117,7 @@ class Cost(NamedTuple):
     """The means for one row."""
 
     estimator: str
+    budget: int
     calls: float
     own_seconds: float
 
@@ -152,7 +154,7 @@ class Search:
         for budget, name in trials:
             if self.passes(name, budget, threshold):
                 runs = pd.DataFrame([self.known[name, budget, row] for row in range(ROWS)])
-                return Cost(name, runs["calls"].mean(), runs["own_seconds"].median())
+                return Cost(name, budget, runs["calls"].mean(), runs["own_seconds"].median())
         return None
 
     def passes(self, name: str, budget: int, threshold: float) -> bool:

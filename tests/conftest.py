@@ -26,6 +26,7 @@ def short_training(small_surrogates):
 def small_surrogates():
     """For tests of properties that hold however good the surrogate is."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("cpshap.game.surrogate_training.CALLS_FOR_ONE_ROW", 200)
-        patch.setattr("cpshap.game.surrogate_training.MOST_ROUNDS", 40)
+        patch.setattr("cpshap.explainer.sizing.CALLS_FOR_ONE_ROW", 200)
+        patch.setattr("cpshap.game.surrogate_trees.MOST_ROUNDS", 40)
+        patch.setattr("cpshap.game.surrogate_network.STEPS_A_ROOT_EXAMPLE", 0.5)
         yield

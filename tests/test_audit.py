@@ -13,11 +13,13 @@ import cpshap
 from cpshap.coalitions import Game
 from cpshap.engine import Engine
 from cpshap.explainer.one_call import job
+from cpshap.explainer.sizing import Stage
 from cpshap.explainer.with_surrogate import for_training_rows
 from cpshap.game.building import Table
 from cpshap.game.codebook import Codebook
 from cpshap.game.rows import RowsGame
 from cpshap.game.surrogate import ImitatedGame
+from cpshap.game.surrogate_training import Training
 from cpshap.similarity import cosine, measure
 from cpshap.stopping import StoppingRule
 from cpshap.stopping.audit import AuditSize, audit_size, chance_of_too_many
@@ -98,15 +100,22 @@ def test_the_audit_fails_as_many_rows_as_its_rank_says_and_a_doubled_rank_is_cau
     assert not is_kept(unaudited_shares_below())
 
 
+def trained(game, codebook, n_copies):
+    training = Training(game, codebook, seed=0)
+    training.grow(n_copies)
+    return training.surrogate
+
+
 def test_a_surrogate_that_learns_from_the_audit_is_caught(monkeypatch):
-    train = job.train_surrogate
     n_audited = audit_size(len(ROWS), CONFIDENCE).n_rows
 
-    def on_the_audited_rows(game, codebook, n_calls, seed):
+    def on_the_audited_rows(game, codebook, demand, seed, most_calls):
         rows = game.rows.iloc[job.draw_audit(game, game.everyone, n_audited, seed)]
-        return train(RowsGame(game.games, rows), codebook, n_calls, seed)
+        yield Stage(
+            ImitatedGame(game, trained(RowsGame(game.games, rows), codebook, 6000), codebook), 0
+        )
 
-    monkeypatch.setattr(job, "train_surrogate", on_the_audited_rows)
+    monkeypatch.setattr(job, "growing_surrogates", on_the_audited_rows)
     assert not is_kept(shares_below(BATCHES["sorted"]))
 
 
@@ -114,11 +123,11 @@ def test_the_reference_shares_no_error_with_the_steps():
     """Otherwise the two would agree better with each other than with the true values."""
     game = Table.read(model, ROWS, background=BACKGROUND).game
     codebook = Codebook.learn(game.rows, game.schema.background)
-    imitated = ImitatedGame(game, job.train_surrogate(game, codebook, 2000, seed=0), codebook)
+    imitated = ImitatedGame(game, trained(game, codebook, 2000), codebook)
     true = true_values(ROWS[:50])
     agreements = []
     for seed in range(12):
-        engine = for_training_rows(Engine(game, seed=seed), imitated)
+        engine = for_training_rows(Engine(game, seed=seed), imitated, THRESHOLD)
         like_the_reference = replace(engine.sampler, seed=engine.approximator.seed)
         steps, reference = (
             sample.start(imitated, np.arange(50)).advance(np.arange(50)).values - true

@@ -11,8 +11,8 @@ from oracles import mixed_table, numeric_table, over_background
 from xgboost import XGBClassifier
 
 from cpshap import ConformalExplainer, shapley_values
+from cpshap.explainer import sizing
 from cpshap.game import masking_game
-from cpshap.game.surrogate_training import calls_to_train
 from cpshap.reference import Reference
 from cpshap.similarity import cosine
 
@@ -115,7 +115,7 @@ def test_a_fit_on_a_black_box_costs_what_the_api_page_says():
 
     ConformalExplainer(model).fit(rows)
     choosing = 256 * len(rows)
-    assert 0.9 < sum(calls) / (choosing + calls_to_train(len(rows))) < 1.1
+    assert choosing < sum(calls) < 1.1 * choosing + sizing.CALLS_FOR_ONE_ROW * len(rows) ** 0.6
     calls.clear()
     ConformalExplainer(model, method="best").fit(rows)
     probe_and_reference = (1 + 32 * 100 + 2 * 20 * 100) * len(rows)

@@ -126,10 +126,10 @@ def test_damage_to_the_zip_directory_is_refused_or_harmless(explainer, tmp_path)
 
 JOBS = """
 import copy, multiprocessing, threading, numpy as np, cpshap
-import cpshap.fastshap, cpshap.approximators.guided, cpshap.game.surrogate_training
+import cpshap.fastshap, cpshap.approximators.guided, cpshap.explainer.sizing
 cpshap.fastshap.MAX_EPOCHS = 1
 cpshap.approximators.guided.MIN_STEPS = 2
-cpshap.game.surrogate_training.CALLS_FOR_ONE_ROW = 200
+cpshap.explainer.sizing.CALLS_FOR_ONE_ROW = 200
 X = np.random.default_rng(0).normal(size=(1500, 16))
 def model(cells): return 1 / (1 + np.exp(cells[:, :3].prod(axis=1)))
 def job(methods=("surrogate", "best", "knn")):

@@ -269,17 +269,28 @@ def test_a_passing_error_starts_no_search_for_a_cell_to_blame():
     assert counter.calls <= 5000 + 2 * 500 + 1
 
 
-def test_the_expected_total_is_shown_and_is_about_right(monkeypatch):
+def test_the_expected_total_is_shown_early_and_is_about_right(monkeypatch):
+    counter = Counter()
     shown = []
-    monkeypatch.setattr("tqdm.tqdm.set_description", lambda _, text: shown.append(text))
-    result = explain(min_similarity=0.99, progress=True)
-    assert shown[0].startswith("Training a surrogate") and shown[1] == "Auditing 59 rows"
-    expected = re.fullmatch(r"Expecting ([\d,]+) calls in all", shown[2])[1]
-    assert int(expected.replace(",", "")) == pytest.approx(result.total_calls, rel=0.3)
+    monkeypatch.setattr(
+        "tqdm.tqdm.set_description", lambda _, text: shown.append((counter.calls, text))
+    )
+    total = explain(counter, min_similarity=0.99, progress=True).total_calls
+    outlooks = [
+        (calls, int(found[1].replace(",", "")))
+        for calls, text in shown
+        if (found := re.search(r", expecting about ([\d,]+) calls in all", text))
+    ]
+    assert any(text.startswith("Auditing 59 rows, expecting") for _, text in shown)
+    assert outlooks[0][0] < total / 3
+    assert (
+        total / 2 < [expected for calls, expected in outlooks if calls < total / 2][-1] < 2 * total
+    )
+    assert outlooks[-1][1] == pytest.approx(total, rel=0.3)
 
 
 def test_memory_grows_no_faster_than_the_result(monkeypatch):
-    monkeypatch.setattr("cpshap.game.surrogate_training.CALLS_POWER", 0.3)
+    monkeypatch.setattr("cpshap.explainer.sizing.CALLS_POWER", 0.3)
     monkeypatch.setattr("cpshap.calls.memo.CAPACITY", 2**12)
     monkeypatch.setattr("cpshap.calls.memo.LONGEST_RUN", 2**12)
     peaks = []

@@ -3,6 +3,7 @@
 from functools import cache
 
 import numpy as np
+import pandas as pd
 import pytest
 from oracles import Blocks, Boxes
 
@@ -10,7 +11,8 @@ import cpshap
 from cpshap import ConformalExplainer
 from cpshap.coalitions import Game
 from cpshap.engine import Engine
-from cpshap.game.surrogate_training import _boost
+from cpshap.game.codebook import Codebook
+from cpshap.game.surrogate_trees import Trees
 from cpshap.similarity import cosine
 from cpshap.stopping.audit import audit_size
 
@@ -20,7 +22,7 @@ BACKGROUND = TABLE[1000:]
 RULE = Boxes((1, {0: 1, 1: 1, 2: 0}))  # It fires for no stand-in.
 STEPS = Boxes((1, {0: 1.2, 1: 1.2}), (1, {2: 1, 3: 1, 4: 0.5}), (0.1, {5: 1}))
 SMOOTH = Blocks(15)
-FIRST_AUDITED = 85
+FIRST_AUDITED = 74
 
 
 def explain(model, rows, **options):
@@ -101,8 +103,9 @@ def test_a_row_whose_effects_cancel_is_given_up_far_below_the_cap():
 
 
 def test_a_surrogate_is_trained_although_its_only_rare_output_was_held_out():
-    booster = _boost(ROWS, target=np.zeros(len(ROWS)), is_probability=True)
-    assert booster.inplace_predict(ROWS).max() < 1e-3
+    table = pd.DataFrame(ROWS[:, :-1])
+    trees = Trees.train(Codebook.learn(table, table), ROWS, np.zeros(len(ROWS)), True)
+    assert trees.predict(ROWS).max() < 1e-3
 
 
 def test_a_row_with_no_player_is_exactly_zero_without_a_sample():

@@ -1,7 +1,7 @@
 """The surrogate's Shapley values, plus a sample of the difference between it and the model.
 
 Shapley values add up over games, so the model's values are the surrogate's plus the difference's.
-The surrogate's cost no model call. The difference is small, so few orders estimate its values, and
+The surrogate's cost no model call. The difference is small, so few draws estimate its values, and
 their number does not grow with the background. Chapter 17 builds this by hand.
 """
 
@@ -10,28 +10,29 @@ from typing import ClassVar
 
 import numpy as np
 
+from cpshap.approximators.draws import Orders, SingleCopies
 from cpshap.approximators.steps import Probe, Session, Step
 from cpshap.approximators.surrogate_values import SurrogateValues, draw_stand_ins
 from cpshap.calls.batch import Batch
 from cpshap.coalitions import Game, Items, batches
 from cpshap.game.surrogate import ImitatedGame, Imitation
 from cpshap.reference import FEWEST_ORDERS, MOST_CALLS
-from cpshap.reference.orders import RunningMean, along_orders, calls_an_order, gains_along
+from cpshap.reference.orders import RunningMean, calls_an_order
 
 RANDOM_STREAM = 9  # Other parts draw from other streams of the same seed.
 WORTHS_AT_ONCE = 2**20
 COALITION_CELLS = 2**23
 SHARE_OF_EXACT = 0.5  # The sample ends before it costs this share of the exact values.
-# How the difference's noise is guessed, before any order has measured it.
-NOISE_OVER_MISS = 2.3  # The length of one order's error, over the surrogate's typical miss.
-GUESS_WEIGHT = 4  # The guess counts as so many orders.
+# How the difference's noise is guessed, before any draw has measured it.
+NOISE_OVER_MISS = 2.3  # The length of one draw's error, over the surrogate's typical miss.
+GUESS_WEIGHT = 4  # The guess counts as so many draws.
 SHORTFALL_WEIGHT = 0.3  # How much it counts that the surrogate's values miss their known sum.
-EVEN_SHARE = 0.5  # Of the orders go to all stand-ins alike, in case the guess is wrong.
+EVEN_SHARE = 0.5  # Of the draws go to all stand-ins alike, in case the guess is wrong.
 GOLDEN_STEP = (5**0.5 - 1) / 2  # Its multiples, less their whole part, spread evenly over 0 to 1.
 # The surrogate's own values are a sample too. It grows until its error is this share of the
-# difference's, but it may take only so many orders for each of the difference's.
+# difference's, but it may take only so many orders for each of the difference's draws.
 SURROGATES_ERROR_SHARE = 0.5
-SURROGATES_ORDERS_AN_ORDER = 50
+SURROGATES_ORDERS_A_DRAW = 50
 
 
 @dataclass(frozen=True)
@@ -41,29 +42,38 @@ class DifferenceSample:
     VERSION: ClassVar[int] = 1
 
     seed: int = 0
-    first_orders: int = 2  # With 0, the first step is the surrogate's values alone.
-    last_orders: int = 2048
+    first_draws: int = 2  # With 0, the first step is the surrogate's values alone.
+    last_draws: int = 4096
     growth: float = 1.4
-    shrinkage: float = 20.0  # The mean of m orders is multiplied by m / (m + shrinkage).
+    shrinkage: float = 20.0  # The mean of m draws is multiplied by m / (m + shrinkage).
+    # An error of the surrogate's own values that is good enough, as a share of their length.
+    own_error: float = 0
+    # Step zero's errors are only guessed, so they are raised by this share. It fades with m.
+    caution: float = 0
+    by_orders: bool = True  # The kind of draw.
 
     @classmethod
     def for_reference(cls, seed: int, n_features: int) -> "DifferenceSample":
         """A reference must not lean towards the surrogate, or it would hide the steps' errors."""
         return cls(
             seed=seed,
-            first_orders=FEWEST_ORDERS,
-            last_orders=MOST_CALLS // calls_an_order(n_features),
+            first_draws=FEWEST_ORDERS,
+            last_draws=MOST_CALLS // calls_an_order(n_features),
             shrinkage=0,
         )
 
+    @property
+    def draws(self) -> type[Orders] | type[SingleCopies]:
+        return Orders if self.by_orders else SingleCopies
+
     def sizes(self, game: Game) -> list[int]:
-        """The orders that an item has had after each step."""
+        """The draws that an item has had after each step."""
         d = game.n_features
         exact_calls = 2**d * game.n_stand_ins if d > 1 else 0
-        affordable = SHARE_OF_EXACT * exact_calls / calls_an_order(d)
+        affordable = SHARE_OF_EXACT * exact_calls / self.draws.calls_a_draw(d)
         sizes = []
-        size = self.first_orders
-        while size <= min(self.last_orders, affordable):
+        size = self.first_draws
+        while size <= min(self.last_draws, affordable):
             sizes.append(size)
             size = max(size + 2, round(size * self.growth))
         return sizes
@@ -83,25 +93,26 @@ class DifferenceSession(Session):
         self.sizes = settings.sizes(game)
         super().__init__(game, items, len(self.sizes))
         self.imitation = _imitation_of(self.batch)
-        self.surrogate_values = SurrogateValues(self.imitation, settings.seed)
+        self.surrogate_values = SurrogateValues(self.imitation, settings.seed, settings.own_error)
         self.players = self.batch.players(self.batch.everyone)
-        self.orders = RunningMean(len(items), game.n_features)
+        self.draws = RunningMean(len(items), game.n_features)
 
     def take_step(self, which: np.ndarray, index: int) -> Step:
         n_before = self.sizes[index - 1] if index else 0
-        self._add_orders(which, range(n_before, self.sizes[index]))
+        self._add_draws(which, range(n_before, self.sizes[index]))
         return self.estimate(which, self.sizes[index])
 
-    def estimate(self, which: np.ndarray, n_orders: int) -> Step:
-        """The values of items that have had so many orders. With none, this is step zero."""
-        weight = n_orders + self.settings.shrinkage
-        variance = self._variance_of_one_order(which, n_orders) / weight
+    def estimate(self, which: np.ndarray, n_draws: int) -> Step:
+        """The values of items that have had so many draws. With none, this is step zero."""
+        weight = n_draws + self.settings.shrinkage
+        factor = 1 + self.settings.caution * self.settings.shrinkage / weight
+        variance = factor**2 * self.variance_of_one_draw(which, n_draws) / weight
         of_surrogate = self.surrogate_values.refined(
             which,
             allowed_error=SURROGATES_ERROR_SHARE * np.sqrt(variance.sum(axis=1)),
-            most_orders=SURROGATES_ORDERS_AN_ORDER * weight,
+            most_orders=SURROGATES_ORDERS_A_DRAW * weight,
         )
-        values = (of_surrogate.values + self.orders.sums[which] / weight) * self.players[which]
+        values = (of_surrogate.values + self.draws.sums[which] / weight) * self.players[which]
         variance = (variance + of_surrogate.errors**2) * self.players[which]
         # The values must sum to the output less the base value. The least certain make it up.
         shortfall = self.batch.output(which) - self.batch.base(which) - values.sum(axis=1)
@@ -111,46 +122,35 @@ class DifferenceSession(Session):
         variance = variance + SHORTFALL_WEIGHT * shortfall[:, None] ** 2 * shares
         return Step(values, np.sqrt(variance))
 
-    def _add_orders(self, which: np.ndarray, orders: range) -> None:
-        """Every item gets the same orders, whichever items are beside it.
-
-        Each order has a *ticket*: a number from 0 to 1 that picks its stand-in.
-        """
+    def _add_draws(self, which: np.ndarray, numbers: range) -> None:
+        """Each stand-in of a draw is picked by a *ticket*: a number from 0 to 1."""
         d = self.batch.n_features
+        n_stand_ins = self.batch.n_stand_ins
         first_ticket = np.random.default_rng([self.settings.seed, RANDOM_STREAM]).random()
-        rng = np.random.default_rng([self.settings.seed, RANDOM_STREAM, orders.stop])
-        for some_orders in batches(len(orders), COALITION_CELLS // (2 * d * d)):
-            numbers = np.array(orders[some_orders])
-            tickets = (first_ticket + GOLDEN_STEP * numbers) % 1
-            places = rng.random((len(numbers), 1, d)).argsort(axis=-1)
-            worths_an_item = len(numbers) * calls_an_order(d) + self.batch.n_stand_ins
+        rng = np.random.default_rng([self.settings.seed, RANDOM_STREAM, numbers.stop])
+        for some in batches(len(numbers), COALITION_CELLS // (2 * d * d)):
+            n_draws = len(numbers[some])
+            draws = self.settings.draws(n_draws, d, rng)
+            n_before = numbers[some].start * draws.n_stand_ins // n_draws
+            tickets = (first_ticket + GOLDEN_STEP * (n_before + np.arange(draws.n_stand_ins))) % 1
+            worths_an_item = n_draws * draws.calls_a_draw(d) + n_stand_ins
             for part in batches(len(which), WORTHS_AT_ONCE // worths_an_item):
-                self.orders.add(which[part], self._gains(which[part], tickets, places))
+                chances = _chances(self.imitation.expected_misses(which[part]))
+                stand_ins = draw_stand_ins(chances, tickets)
+                # A stand-in that is drawn twice as often counts half as much.
+                weights = 1 / (n_stand_ins * np.take_along_axis(chances, stand_ins, axis=1))
+                found = draws.estimates(self.batch, self.imitation, which[part], stand_ins, weights)
+                self.draws.add(which[part], found)
 
-    def _gains(self, which: np.ndarray, tickets: np.ndarray, places: np.ndarray) -> np.ndarray:
-        """An unbiased estimate of the difference's values from each order: (items, orders, d)."""
-        chances = _chances(self.imitation.expected_misses(which))
-        stand_ins = draw_stand_ins(chances, tickets)
-        coalitions = along_orders(places)
-        by_model = self.batch.against(which, stand_ins, coalitions)
-        by_surrogate = self.imitation.against(which, stand_ins, coalitions)
-        at_the_row = self.batch.output(which) - self.imitation.outputs[which]
-        gains = gains_along(places, by_model - by_surrogate, at_the_row)[:, :, 0]
-        # What is left of a feature that both ignore is rounding, and would break a tie at zero.
-        gains[(abs(gains) <= self.imitation.rounding) & self.imitation.surrogate.idle] = 0
-        # A stand-in that is drawn twice as often counts half as much.
-        counts_for = 1 / (self.batch.n_stand_ins * np.take_along_axis(chances, stand_ins, axis=1))
-        return gains * counts_for[..., None]
-
-    def _variance_of_one_order(self, which: np.ndarray, n_orders: int) -> np.ndarray:
-        """A guess from the surrogate's misses, which the orders' own scatter then outweighs."""
+    def variance_of_one_draw(self, which: np.ndarray, n_draws: int) -> np.ndarray:
+        """A guess from the surrogate's misses, which the draws' own scatter then outweighs."""
         misses = self.imitation.expected_misses(which)
         mean_square_miss = np.mean(misses**2 / _chances(misses), axis=1) / misses.shape[1]
         in_play = self.players[which] & ~self.imitation.surrogate.idle
         guess = NOISE_OVER_MISS**2 * mean_square_miss[:, None] * _as_shares(in_play)
-        if n_orders == 0:
+        if n_draws == 0:
             return guess
-        return (GUESS_WEIGHT * guess + self.orders.scatter(which)) / (GUESS_WEIGHT + n_orders - 1)
+        return (GUESS_WEIGHT * guess + self.draws.scatter(which)) / (GUESS_WEIGHT + n_draws - 1)
 
 
 def _imitation_of(batch: Batch) -> Imitation:
@@ -170,7 +170,7 @@ def _imitation_of(batch: Batch) -> Imitation:
 
 
 def _chances(misses: np.ndarray) -> np.ndarray:
-    """Each stand-in's chance to be drawn. Orders go where the surrogate is most likely off."""
+    """Each stand-in's chance to be drawn. Draws go where the surrogate is most likely off."""
     even = np.ones_like(misses)
     return _as_shares(EVEN_SHARE * _as_shares(even) + (1 - EVEN_SHARE) * _as_shares(misses))
 

@@ -7,11 +7,8 @@ Each step evaluates more pairs of coalitions, and then for each item:
 3. if the worths are probabilities, tries again with a proxy taken out, and keeps the better fit.
 """
 
-from threading import Lock
-
 import numpy as np
 from scipy.special import logit
-from threadpoolctl import ThreadpoolController
 
 from cpshap.approximators.gaussian_process import LARGEST_RATE, GaussianProcess, Kernel
 from cpshap.approximators.proxy import FREE_PAIRS_A_PAIR, Proxy, fit_proxy
@@ -20,6 +17,7 @@ from cpshap.approximators.spread import spread_pairs
 from cpshap.approximators.steps import Probe, Session, Step
 from cpshap.coalitions import Game, Items, batches, with_complements
 from cpshap.similarity import direction
+from cpshap.support.threads import one_blas_thread
 
 CELLS_AT_ONCE = 2**16  # Of the items' matrices, which then stay in the processor's cache.
 FIRST_IMPORTANCE = 0.5  # Every feature's, before any step, beside 1 for the fast values.
@@ -30,9 +28,6 @@ PROXY_ALLOWANCE = 3
 PROXY_VARIANCE_WEIGHT = 7
 PROBABILITY_RANGE = (1e-30, 1 - 1e-7)  # Within which log-odds are finite in single precision.
 TINY = 1e-30
-# Threads make many small matrices far slower. The limit is the whole process's, so it is locked.
-_LIBRARIES = ThreadpoolController()
-_LIMITING = Lock()
 
 
 class PairSession(Session):
@@ -74,7 +69,7 @@ class PairSession(Session):
         values = np.empty((len(which), self.batch.n_features))
         errors = np.empty_like(values)
         cells_an_item = stop * max(stop, 4 * self.batch.n_features)
-        with _LIMITING, _LIBRARIES.limit(limits=1, user_api="blas"):
+        with one_blas_thread():
             for part in batches(len(which), CELLS_AT_ONCE // cells_an_item):
                 values[part], errors[part] = self._estimate(which[part], signs)
 

@@ -15,6 +15,7 @@ from cpshap.reference.orders import RunningMean, along_orders, gains_along
 
 RANDOM_STREAM = 10  # Other parts draw from other streams of the same seed.
 FIRST_ORDERS = 375
+FIRST_ORDERS_FOR_A_GOAL = 100  # Where it is known what error is good enough.
 GROWTH = 4  # Walking the trees takes longer than a few more passes, so the sample grows in leaps.
 EXTRA_TURNS = 0.25  # For each stand-in.
 WORTHS_AT_ONCE = 2**19
@@ -30,7 +31,9 @@ def draw_stand_ins(weights: np.ndarray, tickets: np.ndarray) -> np.ndarray:
 class SurrogateValues:
     """The passes that each item has had so far."""
 
-    def __init__(self, imitation: Imitation, seed: int) -> None:
+    def __init__(self, imitation: Imitation, seed: int, good_enough: float) -> None:
+        """`good_enough` is an error that needs no more passes, as a share of the values."""
+        self.good_enough = good_enough
         self.imitation = imitation
         self.seed = seed
         self.n_extra = int(EXTRA_TURNS * imitation.n_stand_ins)
@@ -42,15 +45,18 @@ class SurrogateValues:
         self._grow(which[self.passes.counts[which] == 0])
         while True:
             errors = self.passes.standard_errors(which)
-            is_rough = np.linalg.norm(errors, axis=1) > allowed_error
+            values = self.passes.mean(which)
+            enough = np.maximum(allowed_error, self.good_enough * np.linalg.norm(values, axis=1))
+            is_rough = np.linalg.norm(errors, axis=1) > enough
             can_grow = GROWTH * self.passes.counts[which] * self.n_turns <= most_orders
             if not (is_rough & can_grow).any():
-                return Step(self.passes.mean(which), errors)
+                return Step(values, errors)
             self._grow(which[is_rough & can_grow])
 
     def _grow(self, which: np.ndarray) -> None:
         d = self.imitation.n_features
-        first_passes = max(ceil(FIRST_ORDERS / self.n_turns), 2)
+        first_orders = FIRST_ORDERS_FOR_A_GOAL if self.good_enough else FIRST_ORDERS
+        first_passes = max(ceil(first_orders / self.n_turns), 2)
         before = self.passes.counts[which]
         for n_before in np.unique(before).tolist():
             some = which[before == n_before]

@@ -82,7 +82,7 @@ class Fitted:
                 settings=settings,
                 step_zero=None,
                 surrogate=self.trainer.surrogate,
-                steps=steps_for(self.games[0], seed),
+                steps=steps_for(self.games[0], seed, self.trainer.measure),
             )
         return replace(
             self,

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cpshap.approximators.encoding import Encoder
 from cpshap.approximators.observation import Estimate, FastApproximator, Observation
 from cpshap.approximators.own import OwnExplainer
 from cpshap.approximators.steps import Probe
@@ -12,6 +11,7 @@ from cpshap.calls.batch import Batch
 from cpshap.coalitions import everyone_and_no_one, with_complements
 from cpshap.engine.walk import FastValues
 from cpshap.explainer.judges import Judge
+from cpshap.game.encoding import Encoder
 from cpshap.game.rows import RowsGame
 
 NOTICEABLE = 1e-6  # Of a row's worths: above what rounding in single precision can do.

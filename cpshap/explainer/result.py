@@ -12,9 +12,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from scipy import stats
 
 from cpshap.coalitions import Items
 from cpshap.engine import Explanations
+from cpshap.explainer.importance import Audited, Sizes, importance_of
 from cpshap.explainer.promise import Promise
 from cpshap.explainer.subject import Subject
 from cpshap.explainer.views.table import TableView
@@ -98,6 +100,10 @@ class Result:
     view: View  # The explained items, and how to show them.
     has_choice: bool  # Whether each row's own predicted class is explained.
     n_explained: int  # In all, before any indexing.
+    # For `importance`. The first two are shaped like `values`.
+    margins: np.ndarray  # How far each value by itself may be off.
+    rough_values: np.ndarray  # This and the next are those of an `Audited`.
+    stands_for: np.ndarray
 
     @property
     def data(self) -> Items:
@@ -160,6 +166,29 @@ class Result:
         rows = zip(self.values, self.errors, strict=True)
         is_clear = np.array([bars.certain_top(*row, k=k, sign=sign) for row in rows], bool)
         return is_clear | self.exact
+
+    def importance(self) -> pd.DataFrame:
+        """Each player's mean absolute value over these rows, largest first.
+
+        The columns are `mean`, `lower` and `upper`. The interval is for the mean of the true values
+        over these very rows, at `confidence`, and for each player by itself. A word's mean is over
+        the places where it occurs.
+
+        The audited rows correct the mean of a player that has at least 30 values among them. Any
+        other interval comes from the values' own errors, and its heading calls it an estimate.
+        """
+        if not len(self):
+            raise ValueError("There are no rows to take a mean over.")
+        n_players = np.array([len(values) for values in self.values])
+        player, names = self.view.numbered_players(n_players)
+        sizes = Sizes(
+            player=player,
+            size=abs(np.concatenate(self.values)),
+            margin=np.concatenate(self.margins),
+            rough_size=abs(np.concatenate(self.rough_values)),
+            stands_for=self.stands_for.repeat(n_players),
+        )
+        return importance_of(sizes, names, self.confidence)
 
     def to_frame(self) -> pd.DataFrame:
         """The values under their players' names, then the four columns about quality.
@@ -273,11 +302,16 @@ def result_of(
     *,
     total_calls: int,
     audited: np.ndarray,
+    for_means: Audited | None = None,
 ) -> Result:
     """The engine's explanations, with what a reader needs to know about them."""
     is_without_effect = found.unsettled & found.recomputed & np.isinf(found.errors).any(axis=1)
+    values = subject.as_the_user_gets(found.values)
+    # A bar holds together with all of its row's, so a sample's standard error gives a shorter one.
+    is_sample = found.recomputed[:, None] & np.isfinite(found.errors)
+    by_itself = stats.norm.isf((1 - promise.confidence) / 2) * found.standard_errors
     return Result(
-        values=subject.as_the_user_gets(found.values),
+        values=values,
         errors=subject.as_the_user_gets(found.errors),
         base_value=found.base_value if subject.base_value is None else subject.base_value,
         output=found.output,
@@ -306,4 +340,7 @@ def result_of(
         view=subject.view,
         has_choice=subject.has_choice,
         n_explained=len(found.values),
+        margins=subject.as_the_user_gets(np.where(is_sample, by_itself, found.errors)),
+        rough_values=subject.as_the_user_gets(for_means.rough_values) if for_means else values,
+        stands_for=for_means.stands_for if for_means else np.ones(len(values)),
     )

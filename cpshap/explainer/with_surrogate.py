@@ -14,13 +14,16 @@ from cpshap.engine import Engine
 from cpshap.engine.core import FRESH_SEED_OFFSET
 from cpshap.engine.walk import FastValues
 from cpshap.game.surrogate import ImitatedGame
-from cpshap.reference.orders import calls_an_order
 from cpshap.similarity import Measure, to_angle
 from cpshap.stopping import sample_doubt
 
 # Steps end at this share of the angle that the threshold allows. Hardly any limit is lower.
-LEAST_DOUBT_OVER_ANGLE = 0.35
+LEAST_DOUBT_OVER_ANGLE = 0.55
 LEAST_DOUBT_FOR_A_RANKING = 0.003  # A ranking can be asked to be exactly right: an angle of zero.
+OWN_ERROR_OVER_ANGLE = 0.33  # Sampling the surrogate's values further would only cost time.
+CAUTION = (
+    0.5  # Else the rough doubts of the first steps would set the limit for all the later ones.
+)
 ANGLE_OVER_DOUBT = 0.9  # The surrogate's errors are a fair guess, and not a cautious one.
 # The pairs of copies in which idle features are switched. Calibration covers rows like those of
 # `fit`. In a row unlike them, such a feature may act, and perhaps only together with another.
@@ -30,27 +33,35 @@ PAIRS_FOR_A_NEW_CELL = 64
 Steps = DifferenceSample | GrowingSample
 
 
-def steps_for(game: Game, seed: int) -> Steps:
-    """Against one baseline row, the Gaussian process corrects step zero with far fewer calls."""
-    return GrowingSample(seed=seed) if game.n_stand_ins == 1 else DifferenceSample(seed=seed)
+def steps_for(game: Game, seed: int, measure: Measure) -> Steps:
+    """Against one baseline row, the Gaussian process corrects step zero with far fewer calls.
+
+    Single copies leave as much noise in a small value as in a large one. The cosine does not mind
+    that, but a ranking does.
+    """
+    if game.n_stand_ins == 1:
+        return GrowingSample(seed=seed)
+    return DifferenceSample(seed=seed, by_orders=measure.name != "cosine")
 
 
 def affordable_steps(steps: Steps, game: Game, calls: float) -> Steps:
     """Only the steps that so many calls an item pay for, or two pairs for each feature."""
     if isinstance(steps, GrowingSample):
         return replace(steps, last_pairs=int(min(steps.last_pairs, calls / 2)))
-    most_orders = calls / calls_an_order(game.n_features)
-    return replace(steps, last_orders=int(min(steps.last_orders, most_orders)))
+    most_draws = calls / steps.draws.calls_a_draw(game.n_features)
+    return replace(steps, last_draws=int(min(steps.last_draws, most_draws)))
 
 
-def for_training_rows(plain: Engine, game: ImitatedGame) -> Engine:
+def for_training_rows(plain: Engine, game: ImitatedGame, threshold: float) -> Engine:
     """The engine for the very rows that the surrogate was trained on."""
-    steps = steps_for(game, plain.seed)
+    steps = steps_for(game, plain.seed, plain.measure)
     engine = replace(plain, game=game, approximator=steps, sampler=_sampler(game, plain.seed))
     if isinstance(steps, GrowingSample):
         return replace(engine, step_zero=partial(_step_zero, plain.measure, plain.seed))
-    # A first step of no orders is step zero, and the later steps then reuse its passes.
-    return replace(engine, approximator=replace(steps, first_orders=0))
+    # A first step of no draws is step zero, and the later steps then reuse its passes.
+    own_error = OWN_ERROR_OVER_ANGLE * float(to_angle(threshold))
+    steps = replace(steps, first_draws=0, own_error=own_error, caution=CAUTION)
+    return replace(engine, approximator=steps)
 
 
 def for_new_rows(plain: Engine, game: ImitatedGame) -> Engine:
@@ -74,7 +85,7 @@ def _sampler(game: Game, seed: int) -> DifferenceSample:
 
 def _step_zero(measure: Measure, seed: int, batch: Batch) -> FastValues:
     session = DifferenceSample(seed).start(batch, batch.everyone)
-    values, errors = session.estimate(batch.everyone, n_orders=0)
+    values, errors = session.estimate(batch.everyone, n_draws=0)
     no_one = np.zeros(len(values), bool)
     doubt = sample_doubt(values, errors, measure).clip(max=np.pi)
     # The engine takes centre plus difficulty for the doubt, so the two share it between them.

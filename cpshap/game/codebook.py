@@ -1,6 +1,6 @@
-"""Cells of any kind as numbers that trees can split on. The model never sees these."""
+"""Cells of any kind as numbers that a surrogate can read. The model never sees these."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from numbers import Number
 from typing import Self
@@ -9,6 +9,9 @@ import numpy as np
 import pandas as pd
 
 from cpshap.game.cells import as_quantities, as_text, has_order
+from cpshap.game.encoding import Encoder
+
+FARTHEST = 100  # In standard deviations. A network says nothing useful beyond it.
 
 
 @dataclass(frozen=True)
@@ -21,20 +24,31 @@ class Codebook:
     known: list[pd.Index]  # Each column's different cells, sorted.
     is_ordered: list[bool]
     has_gaps: list[bool]
+    encoder: Encoder  # For a network, which needs the numbers themselves and not their ranks.
 
     @classmethod
     def learn(cls, rows: pd.DataFrame, background: pd.DataFrame) -> Self:
         """The same rows always give the same codebook, so a saved file need not hold it."""
         known = []
         is_ordered = []
+        all_cells = []
         for name, column in rows.items():
             by_order = all(has_order(cells) for cells in (column, background[name]))
             both = [_sortable(cells, by_order) for cells in (column, background[name])]
-            known.append(both[0].append(both[1]).dropna().unique().sort_values())
+            all_cells.append(both[0].append(both[1]))
+            known.append(all_cells[-1].dropna().unique().sort_values())
             is_ordered.append(by_order)
-        return cls(known, is_ordered, has_gaps=rows.isna().any().tolist())
+        encoder = replace(
+            Encoder.learn(pd.DataFrame(dict(enumerate(all_cells)))), farthest=FARTHEST
+        )
+        return cls(known, is_ordered, has_gaps=rows.isna().any().tolist(), encoder=encoder)
 
-    def __call__(self, rows: pd.DataFrame) -> np.ndarray:
+    def standardised(self, rows: pd.DataFrame) -> np.ndarray:
+        columns = zip(rows.items(), self.is_ordered, strict=True)
+        cells = [_sortable(column, is_ordered) for (_, column), is_ordered in columns]
+        return self.encoder(pd.DataFrame(dict(enumerate(cells))))
+
+    def codes(self, rows: pd.DataFrame) -> np.ndarray:
         """The codes, with NaN for a gap, an unknown category, or text among numbers."""
         codes = np.empty(rows.shape)
         for position, (_, column) in enumerate(rows.items()):

@@ -1,54 +1,74 @@
-"""A surrogate: trees that imitate the model on masked rows, and whose game costs no model call."""
+"""A surrogate: a small model that imitates the user's on masked rows, and costs no model call."""
 
 from dataclasses import dataclass
-from functools import cached_property
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
 import pandas as pd
-import xgboost
 from scipy.special import expit, logit
 
+from cpshap.coalitions import batches
 from cpshap.game.codebook import Codebook
-from cpshap.game.ensembles import ensemble_of_booster
 from cpshap.game.rows import RowsGame
-
-if TYPE_CHECKING:
-    from cpshap.game.trees import Forest
 
 LEEWAY_POWER = 0.75
 LEAST_PROBABILITY = 1e-7
 ALONG_THE_WAY = np.linspace(0.1, 0.9, 5)
-SINGLE_ROUNDING = 1e-5  # Of the trees' prediction, which is added up in single precision.
+SINGLE_ROUNDING = 1e-5  # Of a prediction, which is added up in single precision.
+INPUTS_AT_ONCE = 2**18
+CLASS = -1  # The owner of an input that tells which class is explained.
+
+
+class Inputs(NamedTuple):
+    """Some rows, as one kind of imitator reads them."""
+
+    numbers: np.ndarray  # (rows, inputs)
+    owners: np.ndarray  # For each input, the position of the table's column, or `CLASS`.
+
+
+class Imitator(Protocol):
+    """What the two kinds have in common: see `surrogate_trees` and `surrogate_network`."""
+
+    @staticmethod
+    def read(codebook: Codebook, rows: pd.DataFrame, is_class: np.ndarray) -> Inputs:
+        """`is_class` marks each row's explained class, and is shaped (rows, classes)."""
+
+    @classmethod
+    def train(
+        cls, codebook: Codebook, inputs: np.ndarray, target: np.ndarray, is_probability: bool
+    ) -> Self:
+        """It will ignore any input that is zero throughout."""
+
+    def predict(self, inputs: np.ndarray) -> np.ndarray: ...
+
+    def predict_masked(
+        self, rows: np.ndarray, stand_ins: np.ndarray, kept: np.ndarray, drawn: np.ndarray
+    ) -> np.ndarray:
+        """For each row, drawn stand-in and coalition.
+
+        `drawn` holds each row's positions in `stand_ins`. `kept` is shaped (drawn, coalitions,
+        inputs).
+        """
 
 
 @dataclass(frozen=True)
 class Surrogate:
-    """The trained trees. They read a row's codes and, as one more input, its explained class."""
-
     # It also covers the codebook, and how `approximators/difference.py` makes step zero.
     VERSION: ClassVar[int] = 1
 
-    booster: xgboost.Booster
-    is_probability: bool  # If so, the trees add up to log-odds.
-    # The output is `offset + unit * the trees' prediction`.
+    imitator: Imitator
+    is_probability: bool
+    # The output is `offset + unit * the imitator's prediction`.
     offset: float
     unit: float
     typical_miss: float  # The root mean square of its errors on held-out calls, over `leeway`.
-    idle: np.ndarray  # Features that the model was seen to ignore. The trees ignore them too.
-    category_ranks: list[np.ndarray | None]  # See `ranked`.
+    idle: np.ndarray  # Features that the model was seen to ignore. The imitator ignores them too.
 
-    @cached_property
-    def forest(self) -> "Forest":
-        from cpshap.game.trees import Forest  # Only now, because it loads numba.
-
-        n_inputs = self.booster.num_features()
-        anchor = pd.DataFrame(np.zeros((1, n_inputs)))
-        return Forest(ensemble_of_booster(self.booster), np.arange(n_inputs), anchor)
+    def as_outputs(self, predicted: np.ndarray) -> np.ndarray:
+        return self.offset + self.unit * predicted.astype(np.float64)
 
     def predict(self, inputs: np.ndarray) -> np.ndarray:
-        predicted = self.booster.inplace_predict(inputs, validate_features=False)
-        return self.offset + self.unit * predicted.astype(np.float64)
+        return self.as_outputs(self.imitator.predict(inputs))
 
 
 def leeway(outputs: np.ndarray, is_probability: bool) -> np.ndarray:
@@ -58,17 +78,14 @@ def leeway(outputs: np.ndarray, is_probability: bool) -> np.ndarray:
     return (outputs * (1 - outputs) + LEAST_PROBABILITY) ** LEEWAY_POWER
 
 
-def ranked(codes: np.ndarray, category_ranks: list[np.ndarray | None]) -> np.ndarray:
-    """The codes, with each column's categories in the order of their mean output.
+def kept_inputs(game: RowsGame, coalitions: np.ndarray, owners: np.ndarray) -> np.ndarray:
+    """The inputs that each coalition takes from the row. The class always comes from there."""
+    return game.schema.players.to_columns(coalitions)[..., owners] | (owners == CLASS)
 
-    One split can then part the high categories from the low ones. Ordered columns have None.
-    """
-    codes = codes.copy()
-    for column, ranks in zip(codes.T, category_ranks, strict=True):
-        if ranks is not None:
-            is_known = ~np.isnan(column)
-            column[is_known] = ranks[column[is_known].astype(int)]
-    return codes
+
+def marked(game: RowsGame, classes: np.ndarray) -> np.ndarray:
+    """The `is_class` for rows that explain these classes."""
+    return classes[:, None] == np.arange(len(game.games))
 
 
 class ImitatedGame(RowsGame):
@@ -79,42 +96,60 @@ class ImitatedGame(RowsGame):
         vars(self).update(vars(game))
         self.surrogate = surrogate
         self.codebook = codebook
-        codes = ranked(codebook(self.schema.background), surrogate.category_ranks)
-        by_class = [_with_class(codes, index) for index in range(len(self.games))]
-        self.stand_in_inputs = by_class[0]  # A masked copy always takes its class from the row.
-        self.stand_in_outputs = np.array([surrogate.predict(inputs) for inputs in by_class])
+        by_class = [
+            self._read(self.schema.background, np.full(self.n_stand_ins, index))
+            for index in range(len(self.games))
+        ]
+        self.stand_ins = by_class[0]  # Any will do, since a masked copy has the row's class.
+        self.stand_in_outputs = np.array([surrogate.predict(each.numbers) for each in by_class])
 
     def imitation(self, which: np.ndarray) -> "Imitation":
-        codes = ranked(self.codebook(self.rows_at(which)), self.surrogate.category_ranks)
-        return Imitation(self, codes, self.chosen[which])
+        classes = self.chosen[which]
+        return Imitation(self, self._read(self.rows_at(which), classes).numbers, classes)
+
+    def _read(self, rows: pd.DataFrame, classes: np.ndarray) -> Inputs:
+        return self.surrogate.imitator.read(self.codebook, rows, marked(self, classes))
 
 
 class Imitation:
     """The surrogate's masking game on a few rows. Its items are positions among those."""
 
-    def __init__(self, game: ImitatedGame, codes: np.ndarray, classes: np.ndarray) -> None:
+    def __init__(self, game: ImitatedGame, inputs: np.ndarray, classes: np.ndarray) -> None:
         self.surrogate = game.surrogate
         self.n_features = game.n_features
         self.n_stand_ins = game.n_stand_ins
         self.rounding = SINGLE_ROUNDING * self.surrogate.unit
         self._game = game
         self._classes = classes
-        self._inputs = _with_class(codes, classes)
-        self.outputs = self.surrogate.predict(self._inputs)
+        self._inputs = inputs
+        self.outputs = self.surrogate.predict(inputs)
+        # What each item's Shapley values sum to.
+        self.totals = self.outputs - game.stand_in_outputs.mean(axis=1)[classes]
 
     def against(
         self, which: np.ndarray, stand_ins: np.ndarray, coalitions: np.ndarray
     ) -> np.ndarray:
         """As in `Game`."""
-        kept = self._game.schema.players.to_columns(coalitions)
-        class_is_kept = np.ones((*coalitions.shape[:-1], 1), bool)
-        predicted = self.surrogate.forest.outputs(
+        predicted = self.surrogate.imitator.predict_masked(
             self._inputs[which],
-            self._game.stand_in_inputs,
-            kept=np.concatenate([kept, class_is_kept], axis=-1)[None],
+            self._game.stand_ins.numbers,
+            kept=kept_inputs(self._game, coalitions, self._game.stand_ins.owners),
             drawn=stand_ins,
         )
-        return self.surrogate.offset + self.surrogate.unit * predicted
+        return self.surrogate.as_outputs(predicted)
+
+    def copy_outputs(
+        self, which: np.ndarray, stand_ins: np.ndarray, coalitions: np.ndarray
+    ) -> np.ndarray:
+        """For each item and each of its `stand_ins`, which has just one of the `coalitions`."""
+        others, owners = self._game.stand_ins
+        kept = kept_inputs(self._game, coalitions, owners)
+        outputs = np.empty(stand_ins.shape)
+        for part in batches(len(which), INPUTS_AT_ONCE // kept.size):
+            copies = np.where(kept, self._inputs[which[part], None], others[stand_ins[part]])
+            predicted = self.surrogate.predict(copies.reshape(-1, len(owners)))
+            outputs[part] = predicted.reshape(copies.shape[:2])
+        return outputs
 
     def expected_misses(self, which: np.ndarray) -> np.ndarray:
         """How far off the surrogate is between each item and each stand-in: (items, stand-ins)."""
@@ -127,10 +162,6 @@ class Imitation:
         between = (expit(share * at_row + (1 - share) * at_stand_in) for share in ALONG_THE_WAY)
         squares = sum(leeway(outputs, is_probability=True) ** 2 for outputs in between)
         return miss * np.sqrt(squares / len(ALONG_THE_WAY))
-
-
-def _with_class(codes: np.ndarray, classes: np.ndarray | int) -> np.ndarray:
-    return np.column_stack([codes, np.broadcast_to(classes, len(codes))])
 
 
 def _log_odds(probability: np.ndarray) -> np.ndarray:

@@ -17,12 +17,12 @@ from cpshap.conformal import check_confidence
 # leave twice the promised share of rows below the threshold.
 LOWEST_RANK = 2
 HIGHEST_RANK = 9
-RANK_OVER_ROOT_OF_ROWS = 1 / 8  # The rank grows with the root of the batch's size.
+RANK_OVER_ROOT_OF_ROWS = 1 / 16  # The rank grows with the root of the batch's size.
 # One of the failures that the confidence allows is kept for rows that `max_calls` cuts short.
 SPARE_RANKS = 1
 # An audit spares the other rows their reference. On an easy model that repays it almost at once,
 # so a lower share would make a batch just too small for one cost far more than a larger batch.
-LARGEST_SHARE = 0.7
+LARGEST_SHARE = 0.8
 LARGEST_SHARE_FOR_A_HIGHER_RANK = 0.25
 MOST_GROWTH_FOR_ASSURANCE = 10  # Times the rows that the promise on average needs.
 
@@ -42,10 +42,10 @@ def audit_size(
 ) -> AuditSize | None:
     """The audit for a batch of this size, or None if the batch is too small to repay one.
 
-    >>> audit_size(1000, confidence=0.95)
+    >>> audit_size(4000, confidence=0.95)
     AuditSize(n_rows=99, rank=4)
-    >>> audit_size(1000, confidence=0.95, assurance=0.9)
-    AuditSize(n_rows=118, rank=4)
+    >>> audit_size(4000, confidence=0.95, assurance=0.9)
+    AuditSize(n_rows=129, rank=4)
     """
     may_fail = 1 - check_confidence(confidence)
     wanted = int(np.clip(round(RANK_OVER_ROOT_OF_ROWS * n_batch**0.5), LOWEST_RANK, HIGHEST_RANK))

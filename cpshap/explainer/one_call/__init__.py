@@ -2,7 +2,7 @@
 
 - `interface`: the function and its options.
 - `games`: a game in place of a model.
-- `planning`: what is asked for, and the sizes of the surrogate and the audits.
+- `planning`: what is asked for, and the sizes of the audits.
 - `job`: the stages, and how they share `max_calls`.
 - `bill`: telling the user what the job will cost.
 """

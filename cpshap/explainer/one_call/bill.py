@@ -16,13 +16,19 @@ class Bill:
     threshold: float
     max_calls: float  # The ledger's own ceiling is lower during a stage.
     has_warned: bool = False
+    stage: str = ""
+    outlook: str = ""
 
-    def expect(self, copies: float) -> None:
-        """So many more masked copies are expected. The model will be spared the repeats."""
-        total = self.ledger.calls + copies * self.ledger.share_new
-        self.bar.set_description(f"Expecting {_rounded(total)} calls in all")
-        if total > self.max_calls:
-            self.warn(expected=total)
+    def begin(self, stage: str) -> None:
+        self.stage = stage
+        self.bar.set_description(stage + self.outlook)
+
+    def expect(self, copies: float, how: str = "about") -> float:
+        """So many more masked copies are expected. Show the total calls, and return them."""
+        total = self.ledger.calls + copies * self.ledger.share_new  # Repeats cost no call.
+        self.outlook = f", expecting {how} {_rounded(min(total, self.max_calls))} calls in all"
+        self.begin(self.stage)
+        return total
 
     def warn(self, expected: float | None) -> None:
         need = "" if expected is None else f", which may take {_rounded(expected)} or more"

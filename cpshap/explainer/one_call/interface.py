@@ -18,12 +18,12 @@ from cpshap.explainer.one_call.planning import JobGame, Request
 from cpshap.explainer.promise import Promise
 from cpshap.explainer.result import Result, result_of
 from cpshap.explainer.settings import check_seed
+from cpshap.explainer.sizing import FEWEST_CALLS
 from cpshap.explainer.subject import subject_of_items, subject_of_rows
 from cpshap.explainer.untrained import column_order, game_without_fit
 from cpshap.game.items import ItemsGame
 from cpshap.game.players import NamedPlayers
 from cpshap.game.segments import SegmentGame
-from cpshap.game.surrogate_training import FEWEST_CALLS
 from cpshap.game.witnesses import WITNESSES
 from cpshap.similarity import Similarity, measure
 from cpshap.support.forms import as_frame
@@ -88,7 +88,7 @@ def explain(
             or the process is killed, repeat the call: it gives the same result, and pays only for
             the checks and for what is missing. Without it, nothing outlives the call.
         random_state: The seed. No global random state is read or changed.
-        progress: Show the stage, the calls so far and, once it is known, their expected total.
+        progress: Show the stage, the calls so far and their expected total.
     """
     check_confidence(confidence)
     if min_similarity is None:
@@ -178,7 +178,13 @@ def explain(
         subject = subject_of_rows(game, column_order(X, game))
         method = "compiled trees" if game.is_compiled else "surrogate"
     return result_of(
-        job.found, subject, promise, method, total_calls=ledger.calls_made, audited=job.is_audited
+        job.found,
+        subject,
+        promise,
+        method,
+        total_calls=ledger.calls_made,
+        audited=job.is_audited,
+        for_means=job.for_means,
     )
 
 

@@ -13,10 +13,12 @@ from cpshap.approximators.growing import GrowingSample
 from cpshap.calls.ledger import Ledger, within_budget
 from cpshap.coalitions import batches
 from cpshap.engine import Engine, Explanations, Limits
+from cpshap.explainer.importance import Audited
 from cpshap.explainer.one_call import games, planning
 from cpshap.explainer.one_call.bill import Bill
-from cpshap.explainer.one_call.planning import JobGame, Plan, Request
+from cpshap.explainer.one_call.planning import JobGame, Request
 from cpshap.explainer.settings import seed_from
+from cpshap.explainer.sizing import growing_surrogates
 from cpshap.explainer.with_surrogate import (
     Steps,
     affordable_steps,
@@ -25,8 +27,6 @@ from cpshap.explainer.with_surrogate import (
 )
 from cpshap.game.codebook import Codebook
 from cpshap.game.items import ItemsGame
-from cpshap.game.surrogate import ImitatedGame
-from cpshap.game.surrogate_training import train_surrogate
 from cpshap.reference import ITEMS_A_FORMULA, ReferenceValues
 from cpshap.stopping.audit import AuditSize
 
@@ -71,18 +71,20 @@ class Job:
         self.is_done = np.zeros(n_rows, bool)
         self.is_audited = np.zeros(n_rows, bool)
         self.is_cut_short = np.zeros(n_rows, bool)  # By `max_calls`.
+        self.for_means: Audited | None = None
         self.bar = bar
         self.bill = Bill(ledger, bar, self.threshold, max_calls=ledger.ceiling)
 
     def run(self, groups: list[np.ndarray]) -> None:
         """`groups` holds the positions of each group's rows."""
-        plan = self._plan([len(rows) for rows in groups])
-        engine = self._engine(plan)
+        group_sizes = [len(rows) for rows in groups]
+        engine = self._engine(group_sizes)
+        sizes = planning.audit_sizes(self.request, self.game, group_sizes, self.ledger.calls_left)
 
         findings: list[Findings | None] = [None] * len(groups)
-        for index, size in enumerate(plan.audit_sizes):
+        for index, size in enumerate(sizes):
             if size is not None:
-                n_audits_left = sum(later is not None for later in plan.audit_sizes[index:])
+                n_audits_left = sum(later is not None for later in sizes[index:])
                 calls = self.ledger.calls_left / n_audits_left
                 findings[index] = self._audit(engine, groups[index], size, calls)
 
@@ -91,6 +93,7 @@ class Job:
         parts = []
         for rows, own_findings in zip(groups, findings, strict=True):
             parts += self._in_parts(rows[is_due[rows]], own_findings)
+        self.bill.begin("Explaining")
         self._share_out(engine, parts, self.ledger.calls_left, updates_bill=True)
         audited_parts = self._in_parts(np.flatnonzero(self.is_audited), None)
         self._use_up_the_rest(engine, audited_parts + parts)
@@ -99,26 +102,32 @@ class Job:
         self.found.put(repeats, self.found.take(originals[repeats]))
         self.found.calls[repeats] = 0
         self.is_cut_short = self.is_cut_short[originals]
+        if self.is_audited.any() and not self.is_cut_short.any():
+            self.for_means = self._for_means(engine, groups, findings, originals)
         self.bar.update(self.bar.total - self.bar.n)
         self.bill.close(n_cut_short=self.is_cut_short.sum())
 
-    def _plan(self, group_sizes: list[int]) -> Plan:
-        calls = self.ledger.calls_left
-        plan = planning.plan_for(self.request, self.game, group_sizes, calls)
-        if planning.least_calls(plan, self.game, group_sizes) > calls:
-            self.bill.warn(expected=None)
-        return plan
-
-    def _engine(self, plan: Plan) -> Engine:
-        plain = Engine(self.game, similarity=self.request.similarity, seed=self.seed)
-        if isinstance(self.game, ItemsGame):
-            return replace(plain, approximator=GrowingSample(self.seed), precision=games.PRECISION)
-        if self.game.is_compiled:
+    def _engine(self, group_sizes: list[int]) -> Engine:
+        game = self.game
+        plain = Engine(game, similarity=self.request.similarity, seed=self.seed)
+        if game.is_compiled:
             return plain
-        codebook = Codebook.learn(self.game.rows, self.game.schema.background)
-        self.bar.set_description(f"Training a surrogate on up to {plan.surrogate_calls:,} calls")
-        surrogate = train_surrogate(self.game, codebook, plan.surrogate_calls, self.seed)
-        return for_training_rows(plain, ImitatedGame(self.game, surrogate, codebook))
+        calls = self.ledger.calls_left
+        demand = planning.demand_of(self.request, game, group_sizes, calls)
+        least_calls = demand.n_references * planning.least_reference_calls(game)
+        if least_calls > calls:
+            self.bill.warn(expected=None)
+        if isinstance(game, ItemsGame):
+            self.bill.expect(least_calls, how="at least")
+            return replace(plain, approximator=GrowingSample(self.seed), precision=games.PRECISION)
+
+        self.bill.begin("Training a surrogate")
+        codebook = Codebook.learn(game.rows, game.schema.background)
+        most_calls = planning.SURROGATES_SHARE * calls
+        how = "about" if plain.measure.name == "cosine" else "at least"  # A ranking costs more.
+        for stage in growing_surrogates(game, codebook, demand, self.seed, most_calls):
+            self.bill.expect(stage.expected_copies, how)
+        return for_training_rows(plain, stage.game, self.threshold)
 
     def _audit(
         self, engine: Engine, rows: np.ndarray, size: AuditSize, calls: float
@@ -127,7 +136,7 @@ class Job:
 
         If `calls` run out before the audit has what it needs, the group has no findings.
         """
-        self.bar.set_description(f"Auditing {size.n_rows} rows")
+        self.bill.begin(f"Auditing {size.n_rows} rows")
         audited = draw_audit(self.game, rows, size.n_rows, self.seed)
         with self.ledger.allowing(planning.AUDITS_REFERENCE_SHARE_AT_MOST * calls):
             usual = planning.AUDITS_REFERENCE_SHARE * calls
@@ -167,6 +176,25 @@ class Job:
             )
             originals[audited_first] = audited_first[firsts[places]]
         return np.where(self.is_audited, self.game.everyone, originals)
+
+    def _for_means(
+        self,
+        engine: Engine,
+        groups: list[np.ndarray],
+        findings: list[Findings | None],
+        originals: np.ndarray,
+    ) -> Audited:
+        """Explain the audited rows as any others. Their steps are in the memo, and cost no call."""
+        rough_values = self.found.values.copy()
+        stands_for = np.ones(len(originals))
+        for rows, own_findings in zip(groups, findings, strict=True):
+            if own_findings is not None:
+                is_audited = self.is_audited[rows]
+                stands_for[rows] = is_audited / is_audited.mean()
+                for part in self._in_parts(rows[is_audited], own_findings):
+                    values = self._explain(engine, part)[0].values
+                    rough_values[part.rows, : values.shape[1]] = values
+        return Audited(rough_values[originals], stands_for)
 
     def _share_out(
         self, engine: Engine, parts: list[Part], calls: float, updates_bill: bool = False
@@ -226,17 +254,17 @@ class Job:
         return found, found.unsettled & (self.ledger.refusals > refusals)
 
     def _show_expected_calls(self, parts: list[Part]) -> None:
-        """They are known once some rows have told what a reference costs."""
+        """Some rows have now told what a reference costs, which gives a better estimate."""
         found = self.found
         reference_calls = found.calls[found.recomputed]
         if self.game.is_compiled or not len(reference_calls):
-            self.bar.set_description("Explaining")
             return
         copies = sum(
             len(rows) * (findings.expected_calls_a_row if findings else reference_calls.mean())
             for rows, findings in parts
         )
-        self.bill.expect(copies)
+        if (total := self.bill.expect(copies)) > self.bill.max_calls:
+            self.bill.warn(expected=total)
 
     def _in_parts(self, rows: np.ndarray, findings: Findings | None) -> list[Part]:
         """A part's rows have equally many players, so that they share its calls fairly."""

@@ -1,28 +1,22 @@
-"""Sizing the surrogate and the audits to the job, and to the calls that are allowed."""
+"""Sizing the audits to the job, and sharing out the calls that are allowed."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
 from cpshap.approximators.difference import DifferenceSample
 from cpshap.explainer.one_call.games import PRECISION
+from cpshap.explainer.sizing import Demand
 from cpshap.game.items import ItemsGame
 from cpshap.game.rows import RowsGame
-from cpshap.game.surrogate_training import MOST_TRAINING_CALLS, calls_to_train
 from cpshap.reference import Reference
 from cpshap.reference.orders import calls_an_order
-from cpshap.similarity import Similarity, measure, to_angle
+from cpshap.similarity import Similarity, measure
 from cpshap.stopping.audit import AuditSize, audit_size
 from cpshap.stopping.precision import needs_exact_values
 
-# `calls_to_train` is for the usual threshold. A stricter one makes every row dearer, and so repays
-# a better surrogate, up to a point.
-USUAL_THRESHOLD = 0.95
-STRICTEST_THRESHOLD = 0.99
 # Under `max_calls`, the most that a stage may take of the calls that are left when it begins.
 SURROGATES_SHARE = 0.3
-SURROGATES_SHARE_WITHOUT_CLAIMS = 0.8
 AUDITS_REFERENCE_SHARE = 0.4
 AUDITS_REFERENCE_SHARE_AT_MOST = 0.7  # If some audited rows would otherwise have no reference.
 AUDITS_STEPS_SHARE = 0.3
@@ -50,41 +44,26 @@ class Request:
         return 1 - (1 - self.confidence) * (1 - (self.assurance or 0))
 
 
-class Plan(NamedTuple):
-    surrogate_calls: int
-    audit_sizes: list[AuditSize | None]  # For each group.
-
-
-def plan_for(request: Request, game: JobGame, group_sizes: list[int], calls: float) -> Plan:
-    if game.is_compiled:
-        return Plan(surrogate_calls=0, audit_sizes=[None] * len(group_sizes))
-    has_surrogate = not isinstance(game, ItemsGame)
-    angle = to_angle(min(request.min_similarity, STRICTEST_THRESHOLD))
-    equivalent_rows = len(game.everyone) * float(to_angle(USUAL_THRESHOLD) / angle) ** 2
-    wanted = calls_to_train(equivalent_rows) if has_surrogate else 0
-    surrogate_calls = int(min(wanted, SURROGATES_SHARE * calls))
-
-    calls_an_audit = AUDITS_REFERENCE_SHARE_AT_MOST * (calls - surrogate_calls) / len(group_sizes)
+def audit_sizes(
+    request: Request, game: JobGame, group_sizes: list[int], calls: float
+) -> list[AuditSize | None]:
+    """For each group, if so many calls are left for all of them."""
+    if game.is_compiled or needs_exact_values(measure(request.similarity), request.min_similarity):
+        return [None] * len(group_sizes)
+    calls_an_audit = AUDITS_REFERENCE_SHARE_AT_MOST * calls / len(group_sizes)
     most_rows = calls_an_audit / least_reference_calls(game)
-    if needs_exact_values(measure(request.similarity), request.min_similarity):
-        most_rows = 0
-    sizes = [audit_size(n, request.confidence, request.assurance, most_rows) for n in group_sizes]
-    plan = Plan(surrogate_calls, sizes)
-
-    has_no_audit = all(size is None for size in sizes)
-    if has_surrogate and has_no_audit and least_calls(plan, game, group_sizes) > calls:
-        # Few rows can get any claim, so the values may as well be good.
-        surrogate_calls = int(min(SURROGATES_SHARE_WITHOUT_CLAIMS * calls, MOST_TRAINING_CALLS))
-    return Plan(surrogate_calls, sizes)
+    return [audit_size(n, request.confidence, request.assurance, most_rows) for n in group_sizes]
 
 
-def least_calls(plan: Plan, game: JobGame, group_sizes: list[int]) -> int:
-    """For the surrogate, and for the smallest reference of each row that must have one."""
-    if game.is_compiled:
-        return 0
-    pairs = zip(group_sizes, plan.audit_sizes, strict=True)
+def demand_of(request: Request, game: JobGame, group_sizes: list[int], calls: float) -> Demand:
+    pairs = list(zip(group_sizes, audit_sizes(request, game, group_sizes, calls), strict=True))
     n_references = sum(n_rows if size is None else size.n_rows for n_rows, size in pairs)
-    return plan.surrogate_calls + n_references * least_reference_calls(game)
+    return Demand(
+        threshold=request.min_similarity,
+        n_references=n_references,
+        n_audited=sum(size.n_rows for _, size in pairs if size is not None),
+        n_stepping=sum(group_sizes) - n_references,
+    )
 
 
 def least_reference_calls(game: JobGame) -> int:

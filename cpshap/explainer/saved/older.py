@@ -22,6 +22,7 @@ from cpshap.engine.walk import RatedValues
 from cpshap.game.answers import Read
 from cpshap.game.choosing import OutputChooser
 from cpshap.game.outputs import Output
+from cpshap.game.surrogate_trees import Trees
 from cpshap.similarity import Measure
 
 VERSION_1_CUT = 1e-12
@@ -36,6 +37,11 @@ def upgrade(tag: str, stored: dict[str, Any]) -> tuple[str, dict[str, Any]]:
         case "growing sample":
             if stored.pop("has_proportional_errors", False):
                 tag = "growing sample of version 2"
+        case "surrogate" if "booster" in stored:  # There was only one kind.
+            stored["imitator"] = Trees(stored.pop("booster"), stored.pop("category_ranks"))
+        case "difference sample" if "first_orders" in stored:  # Every draw was an order.
+            stored["first_draws"] = stored.pop("first_orders")
+            stored["last_draws"] = stored.pop("last_orders")
         case "trace":
             stored = vars(trace_of(**stored))
         case "evidence":

@@ -27,6 +27,7 @@ from cpshap.game.schema import Schema, require_columns
 from cpshap.game.surrogate import Surrogate
 from cpshap.game.witnesses import witnesses
 from cpshap.reference import Precision
+from cpshap.similarity import measure
 from cpshap.support.forms import Form
 
 
@@ -71,7 +72,7 @@ class State:
     result_proof: (
         ResultProof | None
     )  # It costs model calls, so `save` adds it and a pickle has none.
-    surrogate: Surrogate | None = None  # It splits on ranks, and so holds no cell.
+    surrogate: Surrogate | None = None  # It holds no cell: its codebook is made from the rows.
 
 
 def to_state(
@@ -164,7 +165,9 @@ def from_state(
     trainer = None
     if table.rows is not None:
         trainer = Trainer(TrainingData(games, table.rows, reference, progress), settings)
-    todays_sample = GrowingSample(seed) if state.surrogate is None else steps_for(games[0], seed)
+    todays_sample: Steps = GrowingSample(seed)
+    if state.surrogate is not None:
+        todays_sample = steps_for(games[0], seed, measure(settings.similarity))
     fitted = Fitted(
         settings=settings,
         games=games,

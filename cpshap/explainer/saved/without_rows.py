@@ -20,10 +20,10 @@ import numpy as np
 import pandas as pd
 import xgboost
 
-from cpshap.approximators.encoding import Encoder
 from cpshap.explainer.judged import JudgedApproximator, encoded
 from cpshap.explainer.judges import PaperJudge
 from cpshap.game.cells import as_floats, comparable, holds_numbers
+from cpshap.game.encoding import Encoder
 from cpshap.game.rows import RowsGame
 from cpshap.game.xgboost_trees import with_split_points
 

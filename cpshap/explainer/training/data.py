@@ -7,12 +7,12 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from cpshap.approximators.encoding import Encoder
 from cpshap.approximators.observation import Observation
 from cpshap.approximators.probe import draw_probe
 from cpshap.calls.batch import Batch
 from cpshap.explainer.judged import observe
 from cpshap.game.codebook import Codebook
+from cpshap.game.encoding import Encoder
 from cpshap.game.masking import TableGame
 from cpshap.game.rows import RowsGame
 from cpshap.reference import Reference

@@ -13,14 +13,20 @@ from cpshap.explainer import judges
 from cpshap.explainer.judged import JudgedApproximator
 from cpshap.explainer.methods import TRAINED_METHODS, ApproximatorKind, Method, check_method
 from cpshap.explainer.settings import Settings
+from cpshap.explainer.sizing import (
+    STRICTEST_THRESHOLD,
+    Demand,
+    growing_surrogates,
+    most_training_calls,
+)
 from cpshap.explainer.training import approximators
 from cpshap.explainer.training.approximators import TrainedApproximator
 from cpshap.explainer.training.data import TrainingData
 from cpshap.game.surrogate import Surrogate
-from cpshap.game.surrogate_training import calls_to_train, train_surrogate
 from cpshap.regressor import regressor_inputs, train_regressor
 from cpshap.similarity import measure
 
+CALIBRATION_ROWS = 200  # A guess, for sizing the surrogate.
 TRAIN = {
     "fastshap": approximators.fastshap,
     "guided": approximators.guided,
@@ -43,10 +49,19 @@ class Trainer:
 
     @cached_property
     def surrogate(self) -> Surrogate:
-        """Nothing tells how many rows it will serve, so it is sized to those of `fit`."""
+        """Nothing tells what it will be asked, so it is sized for as many rows as `fit` has."""
         data = self.data
-        n_calls = calls_to_train(len(data.rows))
-        return train_surrogate(data.game, data.codebook, n_calls, data.reference.seed)
+        demand = Demand(
+            threshold=STRICTEST_THRESHOLD,
+            n_references=min(len(data.rows), CALIBRATION_ROWS),
+            n_audited=min(len(data.rows), CALIBRATION_ROWS),
+            n_stepping=len(data.rows),
+        )
+        most_calls = most_training_calls(len(data.rows))
+        *_, last = growing_surrogates(
+            data.game, data.codebook, demand, data.reference.seed, most_calls
+        )
+        return last.game.surrogate
 
     def train(self, name: str, confidence: float) -> JudgedApproximator | None:
         """The method's step zero. The user's own `explainer` and `difficulty` replace its parts.

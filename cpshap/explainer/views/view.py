@@ -68,6 +68,11 @@ class View:
         """The names of one item's players."""
         return self.columns(n_players)
 
+    def numbered_players(self, n_players: np.ndarray) -> tuple[np.ndarray, pd.Index]:
+        """The names of all the items' players, and first each value's position among those."""
+        names = pd.Index(self.columns(n_players.max()), tupleize_cols=False)
+        return np.nonzero(np.arange(len(names)) < n_players[:, None])[1], names
+
     def labels(self, item: int, n_players: int) -> list[str]:
         """The same as text for a plot."""
         return [f"player {name}" for name in self.players(item, n_players)]
