@@ -26,7 +26,7 @@ OWN_EXAMPLES = (
     "superb food and superb wine all evening long",
 )
 SEEDS = range(20)  # Each draws another audit.
-SMALL_BATCH = 80  # Too few for an audit.
+SMALL_BATCH = 70  # Too few for an audit.
 PEERS = ("LeverageSHAP", "OddSHAP", "RegressionMSR")
 PEER_BUDGETS = [round(32 * 2 ** (step / 4)) for step in range(29)]
 MAY_FAIL = 0.05

@@ -27,15 +27,16 @@
 # are nearly the whole cost.
 #
 # The job is to explain a batch of rows over a {term}`background` of 100 real rows, such that 95% of
-# them have a given {term}`cosine similarity` to the true values. We measured it on eight models with 21
-# to 40 features: six of XGBoost and two neural networks, each treated as a {term}`black box`. The
-# table gives the calls for each explained row, as a geometric mean over the models, which is an average
-# that no single large figure can dominate. Multiply by your
-# rows to get the bill.
+# them have a given {term}`cosine similarity` to the true values. We measured it on twelve models with 18
+# to 40 features, each treated as a {term}`black box`. Seven are made of trees. The other five are
+# *smooth*: three neural networks, a support vector classifier (SVC), and a pipeline that one-hot encodes
+# its columns for a network. The table gives the calls for each explained row, as a geometric mean over
+# the models, which is an average that no single large figure can dominate. Multiply by your rows to get
+# the bill.
 #
 # - **Ours** is `cpshap.explain` with its defaults ([Chapter 17](17_one_call.py)). Every call is
 #   counted, set-up included. It first trains a *surrogate*, a cheap imitation of the model. It then
-#   *audits* some of the rows, to learn how many calls the others need. A batch of fewer than 85 rows
+#   *audits* some of the rows, to learn how many calls the others need. A batch of fewer than 74 rows
 #   is too small for an audit, and each of its rows is sampled until it is precise.
 # - **shap** is `shap`'s PermutationExplainer.
 # - **Best peer** is, for each model, the cheapest of six: that explainer, `shap`'s SamplingExplainer and
@@ -57,118 +58,139 @@ from scipy.stats import gmean
 from cpshap.experiment import record
 from cpshap.report.style import COLOURS, say, show, table, use_book_style
 
+
+def by_dataset(*sections):
+    figures = pd.concat(record.recorded(f"benchmark_{name}") for name in sections)
+    figures = figures.query("dataset != 'geometric mean'")
+    return figures.pivot_table("value", "dataset", "measure", sort=False)
+
+
+def rounded(calls):
+    return f"{float(f'{calls:.2g}'):,.0f}"
+
+
 use_book_style()
-measured = pd.concat(map(record.recorded, ["benchmark_one_call", "benchmark_peers"]))
-by_model = measured.query("dataset != 'geometric mean'").pivot_table(
-    "value", "dataset", "measure"
-)
-jobs = {
-    f"{n_rows:,} at {level}": (f"{n_rows} rows at {level}", level)
-    for level in (0.95, 0.99)
-    for n_rows in (1, 10, 100, 1000, 10_000)
+by_model = by_dataset("one_call", "peers")
+lines = {f"Ours, batch of {n:,}": f"{n} rows" for n in (1, 20, 100, 1000, 10_000)}
+lines |= {
+    "shap": "PermutationExplainer",
+    "Best peer": "best peer",
+    "Control": "control",
 }
-calls = {
-    label: pd.DataFrame(
-        {
-            "Ours": by_model[f"{job}: calls"],
-            "shap": by_model[f"PermutationExplainer at {level}: calls"],
-            "Best peer": by_model[f"best peer at {level}: calls"],
-            "Control": by_model[f"control at {level}: calls"],
-        }
-    )
-    for label, (job, level) in jobs.items()
-}
-means = pd.DataFrame({label: each.apply(gmean) for label, each in calls.items()}).T
 shown = {}
 for level in (0.95, 0.99):
-    at_level = means[means.index.str.endswith(str(level))]
-    ours = at_level["Ours"].rename(lambda label: f"Ours, batch of {label.split()[0]}")
-    column = pd.concat([ours, at_level.iloc[0].drop("Ours")])
-    shown[f"Cosine {level}"] = column.map(
-        lambda each, peer=column["Best peer"]: (
-            f"{float(f'{each:.2g}'):,.0f} ({each / peer:.2f})"
-        )
-    )
+    means = {
+        label: gmean(by_model[f"{key} at {level}: calls"])
+        for label, key in lines.items()
+    }
+    shown[f"Cosine {level}"] = {
+        label: f"{rounded(calls)} ({calls / means['Best peer']:.2f})"
+        for label, calls in means.items()
+    }
 table(pd.DataFrame(shown))
 
 
-def losses(label, rival):
+def losses(n_rows, level, rival):
     """On how many models the rival is cheaper, and by how much at most."""
-    ratios = calls[label]["Ours"] / calls[label][rival]
+    ours = by_model[f"{n_rows} rows at {level}: calls"]
+    ratios = ours / by_model[f"{rival} at {level}: calls"]
     if ratios.max() <= 1:
-        return "on none of the models"
-    return f"on {(ratios > 1).sum()} of the {len(ratios)} models, where we need up to {ratios.max():.1f} times its calls"
+        return "on none"
+    return f"on {(ratios > 1).sum()}, by up to {ratios.max():.1f} times"
 
 
-typical = calls["1,000 at 0.95"]["Ours"]
-n_sampling = by_model["best peer at 0.95: is SamplingExplainer"].count()
-say(
-    "These figures are **recorded**, by `python -m benchmarks --only peers one_call`. The more rows "
-    "share our set-up, the less each one costs. Models differ widely: for 1,000 rows at 0.95, ours "
-    f"runs from {typical.min():,.0f} to {typical.max():,.0f} calls a row. So take the table as a "
-    "first guess. `explain` shows your job's expected total in its progress bar, and `max_calls` caps "
-    "it.\n\n"
-    f"At 0.95, SamplingExplainer is the best peer on {n_sampling} of the {len(by_model)} models. It draws one "
-    "background row for each sample, where the other peers pay for all 100.\n\n"
-    "We do not always win. A small batch has few rows to share the set-up, and most need a precise sample. "
-    f"For a single row at 0.95, the best peer is cheaper {losses('1 at 0.95', 'Best peer')}.\n\n"
-    "At 0.99 the control is the stronger rival. For a single row, it is cheaper "
-    f"{losses('1 at 0.99', 'Control')}. For 100 rows, it is cheaper {losses('100 at 0.99', 'Control')}. "
-    f"For 1,000 rows, it is cheaper {losses('1,000 at 0.99', 'Control')}. But it promises nothing, "
-    "unless someone tells it the budget."
-)
-at_the_change = pd.concat(
-    (85 * by_model[f"85 rows at {level}: calls"])
-    / (84 * by_model[f"84 rows at {level}: calls"])
-    for level in (0.95, 0.99)
-)
-say(
-    "A batch of 85 rows, the first with an audit, costs from "
-    f"{at_the_change.min():.1f} to {at_the_change.max():.1f} times as much in all as a batch of 84. The "
-    "high end is for models that the surrogate imitates poorly. There a small audit saves no calls, and "
-    "buys only a guarantee in place of an estimate."
-)
 step_runs = record.recorded("benchmark_steps")
 step_calls = step_runs.query("measure == 'hidden, 10 rows: calls'").value
+text_calls = (
+    record.recorded("text_runs")
+    .query("threshold == 0.95")
+    .groupby("method")
+    .calls.mean()
+)
+texts_ratio = (
+    text_calls["cpshap"] / text_calls.drop(["cpshap", "cpshap, no audit"]).min()
+)
+dear = by_dataset("dear_options").iloc[0]
 say(
-    "A model with a rare class can cost far more, since a sample must be large to meet that class at all. "
-    "On the [hard cases of Chapter 17](17_one_call.py#rows-with-no-audit), a batch of 10 rows at 0.95 took "
-    f"from {step_calls.min():,.0f} to {step_calls.max():,.0f} calls a row."
+    "These figures are **recorded**, by `python -m benchmarks --only peers one_call`. The more rows "
+    "share our set-up, the less each one costs. Models differ widely, so take the table as a first guess. "
+    "The progress bar of `explain` shows your job's expected total as soon as the first surrogate is "
+    "trained, and `max_calls` caps it.\n\n"
+    "We do not always win, and some jobs cost far more than the table says.\n\n"
+    f"- **A single row** has nothing to share. Of the {len(by_model)} models at 0.95, the best peer is "
+    f"cheaper {losses(1, 0.95, 'best peer')}, and the control {losses(1, 0.95, 'control')}.\n"
+    f"- **At 0.99** the control is the stronger rival. For 100 rows it is cheaper "
+    f"{losses(100, 0.99, 'control')}, and for 1,000 rows {losses(1000, 0.99, 'control')}.\n"
+    "- **A rare class** needs a large sample to be met at all. On the "
+    "[hard cases of Chapter 17](17_one_call.py#rows-with-no-audit), a batch of 10 rows at 0.95 took "
+    f"from {rounded(step_calls.min())} to {rounded(step_calls.max())} calls a row.\n"
+    "- **A ranking that must be exactly right** has near ties to settle. The "
+    "[four reasons](13_own_model.py#reasons-for-a-refusal) of 200 rows of Heloc took "
+    f"{rounded(dear['reasons: calls a row'])} calls a row.\n"
+    f"- **Texts and images** have no surrogate. On [short sentences](20_text.py) at 0.95 we take "
+    f"{texts_ratio:.1f} times the calls of the best peer. On a [photograph](19_images.py), too, a peer "
+    "that is told its budget is cheaper."
 )
 
 # %% [markdown]
-# ### Accuracy, time and memory
+# ### What the audit costs, and what it buys
 #
-# The next table is for our side of the same runs. "Below" is the share of rows that missed the cosine,
-# which should be at most 5%. It is measured on up to 400 rows a model, against a sample that is far
-# more precise than the audit's. "Our time" leaves out the model's own, and is for each row on one
-# core. Both are means over the models. "Memory" is the most that any model's job added to the process.
+# None of those peers shares work between rows. One that does is our own surrogate **alone**: train it,
+# take its Shapley values, and stop. The next table is for 1,000 rows at 0.95. The surrogate alone gets
+# its ideal budget too, up to 256,000 masked copies. "Below" is the share of rows that miss the cosine,
+# which should be at most 5%. It is measured on 400 rows, against a sample that is far more precise than
+# the audit's. A model with no kind after its dataset's name is XGBoost.
+
+# %% tags=["hide-input"]
+alone = by_dataset("surrogate_alone")
+ours = by_model["1000 rows at 0.95: calls"]
+columns = {
+    "Ours: calls": ours,
+    "Ours: below (%)": 100 * by_model["1000 rows at 0.95: share below"],
+    "Alone: calls": alone["calls"],
+    "Alone: below (%)": 100 * alone["share below"],
+}
+side_by_side = pd.DataFrame(columns).sort_values("Ours: calls").rename_axis(None)
+side_by_side = side_by_side.rename(lambda name: name.replace("_customer_churn", ""))
+table(side_by_side, dict(zip(columns, [0, 1, 0, 1], strict=True)))
+passes = alone["share below"] <= 0.05
+savings = (ours / alone["calls"])[passes]
+failures = alone["share below"][~passes]
+say(
+    "**Recorded** by `python -m benchmarks --only surrogate_alone`. "
+    f"On {passes.sum()} of the {len(alone)} models the surrogate alone is enough, and takes from "
+    f"{savings.min():.0f} to {savings.max():.0f} times fewer calls than we do. On the other "
+    f"{len(failures)} it leaves {failures.min():.0%} to {failures.max():.0%} of the rows below the cosine, "
+    "with no sign that anything is wrong. Nor does anything tell it its budget. So on a smooth model "
+    "nearly all our calls buy the knowledge that the values are good, and on hard trees they also buy "
+    "the values."
+)
+
+# %% [markdown]
+# ### Time and memory
+#
+# Calls are not seconds. "Our time" in the next table leaves out the model's own. It is for each row on
+# one core, as a mean over the models. "Memory" is the most that any model's job added to the process.
 
 # %% tags=["hide-input"]
 others = {
-    label: {
-        "Below (%)": 100 * by_model[f"{job}: share below"].mean(),
-        "Our time (ms)": by_model[f"{job}: own ms"].mean(),
-        "Memory (MB)": by_model[f"{job}: peak MB"].max(),
+    f"{n_rows:,} at {level}": {
+        "Our time (ms)": by_model[f"{n_rows} rows at {level}: own ms"].mean(),
+        "Memory (MB)": by_model[f"{n_rows} rows at {level}: peak MB"].max(),
     }
-    for label, (job, _) in jobs.items()
-    if int(job.split()[0]) >= 100
+    for level in (0.95, 0.99)
+    for n_rows in (100, 1000, 10_000)
 }
-others = pd.DataFrame(others).T.rename_axis("Rows, cosine")
-table(others, dict(zip(others, [1, 0, 0], strict=True)))
-extra_ms = (
-    others.at["1,000 at 0.95", "Our time (ms)"]
-    - by_model["PermutationExplainer at 0.95: own ms"].mean()
-)
-saved_calls = means.at["1,000 at 0.95", "shap"] - means.at["1,000 at 0.95", "Ours"]
+table(pd.DataFrame(others).T.rename_axis("Rows, cosine"), 0)
+times = by_model.filter(like="time over quickest peer").stack()
+wide = by_dataset("widths").loc[["smooth table", "stepped table"], "ms a row"]
 say(
-    f"**Recorded** on {measured.hardware.iloc[0]}. Memory goes mostly to training the surrogate, "
-    "which stops growing at a million calls.\n\n"
-    "Calls are not seconds. For 1,000 rows at 0.95, we spend about "
-    f"{extra_ms:.0f} ms more on each row than PermutationExplainer spends on its own arithmetic. "
-    "The calls that we save repay that if the model takes more than about "
-    f"{1000 * extra_ms / saved_calls:.1f} microseconds a call, in large batches. On a quicker model, "
-    "`shap` finishes first."
+    f"**Recorded** on {step_runs.hardware.iloc[0]}. These models are quick, so they are a hard test of "
+    "our own time. With the model's time included, 1,000 rows take us from "
+    f"{times.min():.1f} to {times.max():.1f} times as long as the quicker of PermutationExplainer and the "
+    f"best peer. We finish first in {(times < 1).sum()} of the {len(times)} jobs.\n\n"
+    "Our time grows with the width of the table. On two made-up models with 300 columns, a batch of 300 "
+    f"rows took {wide.min():.0f} and {wide.max():.0f} ms a row."
 )
 
 # %% [markdown]
@@ -176,35 +198,43 @@ say(
 #
 # An audit needs the whole batch at hand. Otherwise use a `ConformalExplainer`
 # ([Chapter 13](13_own_model.py#rows-that-arrive-one-by-one)), which pays for its set-up once. Here it
-# has its default method, and the same eight models and background. It is fitted on 1,000 rows and
+# has its default method, and eight of the same models: six of XGBoost and two networks. It is fitted on 1,000 rows and
 # calibrated on 200, and `calibrate` is told the `min_similarity` to come. The last line asks for no
 # threshold, and gives each row fast values with an interval. Its set-up is the dearest, because narrow
 # intervals need the most precise reference values.
 #
 # Each call of `explain` first checks that the model has not changed, which takes 128 model calls. So the
-# table gives a row's calls twice: when it is sent alone, and when 200 rows are sent together.
+# table gives a row's calls twice: when it is sent alone, and when 200 rows are sent together. In
+# brackets is the range over the models.
 
 # %% tags=["hide-input"]
-one_by_one = record.recorded("benchmark_one_by_one").pivot_table(
-    "value", "dataset", "measure"
-)
+one_by_one = by_dataset("one_by_one")
+
+
+def with_range(calls):
+    return f"{rounded(gmean(calls))} ({rounded(calls.min())} to {rounded(calls.max())})"
+
+
 asked = {"0.95": "Cosine 0.95", "0.99": "Cosine 0.99", "intervals": "Intervals"}
 lines = {
     label: {
-        "Set-up (million calls)": gmean(one_by_one[f"{key}: calls to set up"]) / 1e6,
-        "Calls, alone": gmean(one_by_one[f"{key}: calls for a row alone"]),
-        "Calls, together": gmean(one_by_one[f"{key}: calls a row"]),
-        "Mean cosine": one_by_one[f"{key}: mean cosine"].mean(),
-        "Outside interval (%)": 100 * one_by_one[f"{key}: share outside"].mean(),
+        "Set-up (1,000 calls)": with_range(
+            one_by_one[f"{key}: calls to set up"] / 1000
+        ),
+        "Calls, alone": with_range(one_by_one[f"{key}: calls for a row alone"]),
+        "Calls, together": with_range(one_by_one[f"{key}: calls a row"]),
+        "Outside interval": f"{one_by_one[f'{key}: share outside'].mean():.1%}",
     }
     for key, label in asked.items()
 }
-lines = pd.DataFrame(lines).T
-table(lines, dict(zip(lines, [1, 0, 0, 3, 1], strict=True)))
+table(pd.DataFrame(lines).T)
 say(
-    "**Recorded** by `python -m benchmarks --only one_by_one`. The calls are geometric means over "
-    "the models. If you pass no `background=`, choosing one adds 256 calls for each row of `fit`, up "
-    "to 4,000 rows."
+    "**Recorded** by `python -m benchmarks --only one_by_one dear_options`. The calls are geometric means "
+    "over the models. If you pass no `background=`, choosing one adds 256 calls for each row of `fit`, up "
+    "to 4,000 rows.\n\n"
+    "With [an explainer of your own](21_open_parts.py#intervals-for-each-explainer) there is no surrogate, "
+    "and every row of `fit` needs reference values too. On Heloc that set-up took "
+    f"{dear['own explainer: calls to set up'] / 1e6:.0f} million calls."
 )
 
 # %% [markdown]
@@ -215,7 +245,7 @@ say(
 # | A sum of trees: a forest, a boosted regressor, or a booster's log-odds for two classes | `cpshap.explain` or TreeSHAP. Both are exact, fast and untrained |
 # | A booster's probability, roughly | TreeSHAP, with its values rescaled to add up to the probability. [Chapter 21](21_open_parts.py) gives it intervals |
 # | A booster's probability, closely | `cpshap.explain`, which reads the trees and needs almost no calls |
-# | A very quick model, or a few rows, and no need for a promise | `shap`'s PermutationExplainer or SamplingExplainer |
+# | A few rows, and no need for a promise | `shap`'s PermutationExplainer or SamplingExplainer |
 # | Any other model, and a batch of rows | `cpshap.explain(model, X, background=rows)` |
 # | Rows that arrive one by one | `ConformalExplainer` |
 #
@@ -498,8 +528,9 @@ table(spans.map(lambda value: f"{value:,.0f}" if value >= 10 else f"{value:.2f}"
 # %% [markdown]
 # ## Limits
 #
-# - The table of calls is for 100 background rows and 21 to 40 features, from one seed. Its line for a
-#   single row rests on one row a model. Where a dataset has fewer than 10,000 different rows, we made
+# - The table of calls is for 100 background rows and 18 to 40 features, from one seed. Its line for a
+#   single row rests on ten rows a model. Our settings were chosen on ten of the models, and the network
+#   for Higgs and the forest were kept out of that. Where a dataset has fewer than 10,000 different rows, we made
 #   more by swapping one cell between rows.
 # - A peer's budget comes from a grid, and may be a fifth higher than it needs. For PermutationExplainer
 #   and the control the grid is coarser at first, since they take whole passes over the background.
@@ -517,7 +548,7 @@ table(spans.map(lambda value: f"{value:,.0f}" if value >= 10 else f"{value:.2f}"
 # ## Summary
 #
 # - For a thousand rows or more, `cpshap.explain` needs a small part of the calls of the best peer. For a
-#   few rows it has no such lead. On a very quick model, `shap` may still finish first, without a promise.
+#   few rows it has no such lead. A surrogate with no audit is cheaper still, but can fail without a sign.
 # - KernelSHAP trades time for error. A trained explainer is one fixed, quick point.
 # - Training cannot pay until you explain about as many rows as it used, and with a quick tree
 #   model it takes many more.

@@ -20,6 +20,7 @@
 # :::{admonition} Objectives
 # :class: tip
 # - Explain a batch of rows of a scikit-learn pipeline, within a budget of model calls.
+# - Rank the columns by their importance, with intervals.
 # - Give several columns one value, and see that this is not the sum of theirs.
 # - Fit, calibrate and check a `ConformalExplainer`, for rows that come later.
 # - Choose what the values are compared with, and see how far that moves them.
@@ -122,7 +123,7 @@ print(result)
 # To keep that promise, `explain` *audits* the batch. It draws some rows at random, computes precise
 # values for them, and so learns how many calls the other rows need. You need no held-out rows, and it
 # does not matter where the batch came from. [Chapter 17](17_one_call.py) has the method. A batch of
-# fewer than 85 rows is too small to repay an audit, so all its rows get precise values. The promise is
+# fewer than 74 rows is too small to repay an audit, so all its rows get precise values. The promise is
 # then an estimate, and the printed result says so.
 #
 # *Precise* values are still a sample, but one whose own errors are too small to break the promise. The
@@ -164,6 +165,34 @@ show(
 )
 
 # %% [markdown]
+# Which columns matter most over the whole batch? `result.importance()` gives each column's mean
+# absolute value, with a 95% interval for what the true values would give.
+
+# %%
+importance = result.importance()
+print(importance.round(3))
+
+# %% tags=["hide-input"]
+figure, axes = plt.subplots(figsize=(6.4, 3.4))
+reach = abs(importance[["lower", "upper"]].T - importance["mean"])
+axes.barh(importance.index, importance["mean"], xerr=reach, color=COLOURS["interval"])
+axes.invert_yaxis()
+axes.set_xlabel("Mean absolute Shapley value")
+show(
+    "fig-own-importance",
+    caption="Each column's importance over the batch. The thin black lines are the intervals.",
+    alt="A bar chart of the eight columns, longest first, each with a short interval at its end.",
+    figure=figure,
+)
+
+# %% [markdown]
+# This is more than a mean of `abs(result.values)`, whose errors need not cancel: the estimates may
+# overrate one column in every row. For the audited rows we have both the precise values and the
+# estimates that they would otherwise have got. The mean difference between the two corrects the whole
+# batch's mean, an idea called *prediction-powered inference* {cite:p}`angelopoulos2023prediction`. Each interval is
+# for one column by itself. With no audit there is no correction, and the table's heading calls the
+# interval an estimate.
+#
 # `to_shap` hands the values to the `shap` library, whose plots then work as usual. The next figure
 # is `shap.plots.beeswarm(result.to_shap())`.
 
@@ -274,7 +303,7 @@ print(explainer.explain(X_test.head(3)))
 # %% [markdown]
 # The printed lines name the method that the default, `method="auto"`, chose. Their count of model
 # calls includes 128 that check whether the model has changed. For a model that `cpshap` can only call,
-# the method is `"surrogate"`, which trains trees to imitate the model ([Chapter 17](17_one_call.py)). For a
+# the method is `"surrogate"`, which trains a small model to imitate yours ([Chapter 17](17_one_call.py)). For a
 # tree model such as XGBoost, whose splits it can read directly, the method is `"best"`, from
 # [Chapter 14](14_tighter.py). For the method of {cite:t}`alkhatib2024`, which this book
 # reproduces, pass `method="baseline"` or another name from
@@ -435,7 +464,8 @@ say(
 # that *raise* the risk. Our promise need not be about the cosine: `similarity=` picks another measure.
 # `"top4"` ranks by size, and would list a point in the
 # applicant's favour. `"positive4"` scores 1 when the four largest positive values name the right
-# features, so we will ask for `min_similarity=1`.
+# features, so we will ask for `min_similarity=1`. That is cheap for trees that `cpshap` can read. For a black box it
+# can take [tens of thousands of calls a row](12_cost.py#what-will-my-job-cost), so set `max_calls`.
 #
 # We make up a lender with 14 columns, and take the applicants whom it declines.
 

@@ -338,20 +338,25 @@ print(f"{result.audited.sum()} rows audited, {below:.1%} below {tau}")
 # %% [markdown]
 # It differs from our version in some details. Most of them save calls.
 #
-# - **The surrogate is sized to the job.** More rows, or a stricter threshold, repay more training
-#   calls. It reads text, categories and gaps, and leaves out the columns that the model ignores.
-# - **Each order is also taken in reverse**, which doubles its calls and cancels much of its noise.
-#   Orders go more often to
-#   the stand-ins on which the surrogate is likely to be off.
+# - **The surrogate suits the model.** Trees imitate a smooth model poorly, such as a network or a
+#   kernel method. So both trees and a small network are trained on the first 8,000 copies, and the one
+#   that predicts held-out copies better is kept. Both read text, categories and gaps, and leave out the
+#   columns that the model ignores.
+# - **It is sized to the job.** Its held-out error tells roughly how many calls the rows will need. The
+#   training grows only while the calls that it should save are more than those that it takes.
+# - **The steps take single copies, and not whole orders.** Each copy has a random stand-in and keeps a
+#   random set of cells. A feature's value is then found by comparing the copies that keep it with those
+#   that do not, so every copy tells about every feature. That leaves as much noise in small values as in
+#   large ones, so for any similarity but the cosine the steps take orders.
 # - **The doubt comes from standard errors.** At step zero they are guessed from the surrogate's errors
-#   on held-out copies. Later they are measured, from the spread of the row's orders.
+#   on held-out copies. Later they are measured, from the spread of the row's sample.
 # - **The audited rows do not get exact values.** They get the surrogate's values plus a fresh sample
-#   of the difference, which is not shrunk and shares no order with the steps. That sample grows until
+#   of orders, each also taken in reverse. It is not shrunk, and shares nothing with the steps. It grows until
 #   its errors are small beside the threshold, and what error remains
 #   [counts against the row](16_enough_calls.py#when-the-reference-is-a-sample). The few rows with the
 #   lowest scores decide the limit, so their samples grow further.
-# - **It uses a little less than the 5%.** For example, with 99 audited rows it takes $j=4$, which uses
-#   4%. The other 1% covers the `lower` of any rows that `max_calls` cuts short.
+# - **It uses a little less than the 5%.** For example, with 59 audited rows it takes $j=2$, which uses
+#   3.3%. The rest covers the `lower` of any rows that `max_calls` cuts short.
 #
 # The theorems assume that the audited rows' true scores are known. Ours are cautious estimates from
 # samples, and which samples grow further depends on the draw. So we check the whole function against
@@ -363,7 +368,8 @@ print(f"{result.audited.sum()} rows audited, {below:.1%} below {tau}")
 # - *With assurance* is the sorted batch again, with `assurance=0.9`.
 #
 # "Mean" and "Worst" are the share of bad rows, over the seeds. "Unlucky" is the share of seeds with
-# more than 5% bad rows.
+# more than 5% bad rows. "Importance" is the share of the intervals of
+# [`result.importance()`](13_own_model.py#one-call) that miss their true mean.
 
 # %% tags=["hide-input"]
 from cpshap.experiment import record
@@ -374,6 +380,7 @@ headers = {
     "mean share below": "Mean (%)",
     "largest share below": "Worst (%)",
     "share of audits over 5%": "Unlucky (%)",
+    "importances outside": "Importance (%)",
 }
 shown = 100 * checked[list(headers)].rename(columns=headers, index=str.capitalize)
 table(shown.rename_axis(index=None, columns=None), 1)
@@ -386,7 +393,7 @@ say(
 # %% [markdown]
 # ## Rows with no audit
 #
-# A batch of fewer than 85 rows is too small to repay an audit. Each of its rows gets a precise sample, as
+# A batch of fewer than 74 rows is too small to repay an audit. Each of its rows gets a precise sample, as
 # an audited row does. So does every row of a booster whose trees we can read, since its samples cost no
 # model call. No theorem covers these rows, so the printed promise calls itself an estimate.
 #
@@ -443,7 +450,7 @@ say(
 #   group. A row's values also depend a little on the rest of its batch, through the surrogate.
 # - The allowance for a sampled reference is checked, and not proved. A rare effect that is far larger
 #   than any in the sample can escape it.
-# - A model that trees imitate poorly costs more calls, though the promise holds. A very rare class
+# - A model that neither kind of surrogate imitates well costs more calls, though the promise holds. A very rare class
 #   also costs more, since a few stand-ins decide everything.
 # - The model's calls do not grow with the background, but our own time does, since the surrogate is
 #   asked about every stand-in.

@@ -299,7 +299,7 @@ show(
 # ## On larger models
 #
 # The next table is **recorded** by `make benchmark`. It runs `cpshap.explain` with its defaults on 1,000
-# rows of each of the eight black boxes of [Chapter 12](12_cost.py), and compares 400 of the rows with a far
+# rows of each of the black boxes of [Chapter 12](12_cost.py), and compares 400 of the rows with a far
 # more precise sample. The first two columns are the certain signs of a row. *One width* is given every
 # advantage: it is the least width that, in hindsight, covers as many rows as our bars do.
 

@@ -220,7 +220,7 @@ show(
 #
 # The table gives the model calls for each sentence, and the share of sentences that end below the
 # threshold. Our lines are means over 20 seeds, with the audit's calls counted. The lines marked *no audit*
-# use only 80 of the sentences, which are too few to repay an audit. The peer is the cheapest of three estimators in
+# use only 70 of the sentences, which are too few to repay an audit. The peer is the cheapest of three estimators in
 # `shapiq` {cite:p}`muschalik2024`, given the least budget at which 95% of the sentences pass. Finding that
 # budget took the exact values, and the peer is not charged for them.
 

@@ -331,7 +331,9 @@ familiar = {
 #
 # There is now no explainer to train, so `fit` trains only the judge. The judge sees each row and its
 # fast values. It also sees how well those values predict the model on a few masked copies of the row,
-# which are the {term}`probe`. We use 300 rows to fit, 200 to calibrate and 200 to test.
+# which are the {term}`probe`. We use 300 rows to fit, 200 to calibrate and 200 to test. Each row of the
+# first two kinds needs its reference values. For a black box over a background, that can be
+# [millions of model calls](12_cost.py#rows-that-arrive-one-by-one).
 
 # %%
 from cpshap import ConformalExplainer

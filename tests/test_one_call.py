@@ -17,6 +17,7 @@ from cpshap import ConformalExplainer
 from cpshap.calls.memo import Memo
 from cpshap.explainer.evaluation import chance_of_so_many
 from cpshap.game import masking_game
+from cpshap.game.surrogate_trees import Trees
 from cpshap.similarity import cosine
 
 pytestmark = pytest.mark.usefixtures("small_surrogates")
@@ -390,8 +391,10 @@ class TestRowsThatArriveOneByOne:
             with pytest.raises(ValueError, match=f"were given to `{step}`"):
                 explainer.evaluate(rows)
 
-    def test_the_verdict_tells_drift_from_chance(self, fitted):
-        explainer = fitted[1].calibrate(X[200:300], groups=["old"] * 50 + ["new"] * 50)
+    def test_the_verdict_tells_drift_from_chance(self, monkeypatch):
+        monkeypatch.setattr("cpshap.game.surrogate_training.KINDS", (Trees,))  # They cannot adapt.
+        explainer = ConformalExplainer(model, background=BACKGROUND, progress=False).fit(X[:200])
+        explainer.calibrate(X[200:300], groups=["old"] * 50 + ["new"] * 50)
         rows = np.vstack([X[300:350], X[350:] * [6, 6, 1, 1, 1, 1, 1, 1]])
         groups = ["old"] * 50 + ["new"] * 50
         report = explainer.evaluate(rows, groups, min_similarity=0.95)

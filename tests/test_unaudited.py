@@ -142,8 +142,8 @@ def test_a_calibrated_step_that_saw_nothing_is_not_kept(method):
 
 @pytest.mark.parametrize("stricter", [{"confidence": 0.9999}, {"assurance": 0.999}])
 def test_a_higher_level_buys_a_better_sample(stricter):
-    usual = explain(SMOOTH, ROWS[:40])
-    surer = explain(SMOOTH, ROWS[:40], **stricter)
+    usual = explain(SMOOTH, ROWS[:40], min_similarity=0.997)  # The least sample is too rough.
+    surer = explain(SMOOTH, ROWS[:40], min_similarity=0.997, **stricter)
     true = true_values(SMOOTH)[:40]
     errors = [np.mean(1 - cosine(result.values, true)) for result in (usual, surer)]
     assert not surer.audited.any() and errors[1] < errors[0] / 2

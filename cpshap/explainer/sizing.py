@@ -35,9 +35,8 @@ PILOTS_ERROR = 0.3  # Only the length of their values is wanted.
 # Values that cannot be told from zero are given up in the end, so their cost has a limit.
 LARGEST_NOISE = 5
 LARGEST_SPAN = 500
-# A stricter threshold, or a ranking that must be exactly right, is planned for as this one.
-STRICTEST_THRESHOLD = 0.99
 USUAL_THRESHOLD = 0.95
+STRICT_THRESHOLD = 0.99
 # The doubts at which a row usually stops, and a reference does, as shares of the allowed angle.
 USUAL_LIMIT = 0.55
 REFERENCES_LIMIT = 0.45
@@ -58,12 +57,14 @@ class Demand:
 
     @property
     def angle(self) -> float:
-        return float(to_angle(min(self.threshold, STRICTEST_THRESHOLD)))
+        """A ranking can be asked to be exactly right, but an angle of zero plans nothing."""
+        return float(to_angle(self.threshold if self.threshold < 1 else STRICT_THRESHOLD))
 
     @property
     def most_calls(self) -> int:
-        """For training. A stricter threshold makes every row dearer, and so allows more."""
-        strictness = float(to_angle(USUAL_THRESHOLD)) / self.angle
+        """For training. Up to a point, a stricter threshold allows more."""
+        angle = to_angle(min(self.threshold, STRICT_THRESHOLD))
+        strictness = float(to_angle(USUAL_THRESHOLD) / angle)
         return most_training_calls((self.n_references + self.n_stepping) * strictness**2)
 
 

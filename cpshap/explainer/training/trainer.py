@@ -14,7 +14,7 @@ from cpshap.explainer.judged import JudgedApproximator
 from cpshap.explainer.methods import TRAINED_METHODS, ApproximatorKind, Method, check_method
 from cpshap.explainer.settings import Settings
 from cpshap.explainer.sizing import (
-    STRICTEST_THRESHOLD,
+    STRICT_THRESHOLD,
     Demand,
     growing_surrogates,
     most_training_calls,
@@ -52,7 +52,7 @@ class Trainer:
         """Nothing tells what it will be asked, so it is sized for as many rows as `fit` has."""
         data = self.data
         demand = Demand(
-            threshold=STRICTEST_THRESHOLD,
+            threshold=STRICT_THRESHOLD,
             n_references=min(len(data.rows), CALIBRATION_ROWS),
             n_audited=min(len(data.rows), CALIBRATION_ROWS),
             n_stepping=len(data.rows),
