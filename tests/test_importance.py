@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from oracles import Blocks
+from oracles import Blocks, by_definition
 
 import cpshap
-from cpshap.game import Words
+from cpshap.game import Patches, Words
 
 pytestmark = pytest.mark.usefixtures("small_surrogates")
 TABLE = np.random.default_rng(0).normal(size=(308, 10))
@@ -55,7 +55,7 @@ def test_the_audit_corrects_values_that_are_all_too_small():
         results.append(replace(result, values=values, rough_values=rough))
     assert share_inside(results, true_means) >= 0.9
     uncorrected = [replace(result, rough_values=result.values) for result in results]
-    assert share_inside(uncorrected, true_means) < 0.2
+    assert share_inside(uncorrected, true_means) < 0.5
 
 
 def test_a_part_of_a_result_has_its_own_means():
@@ -86,3 +86,19 @@ def test_texts_are_averaged_by_word_over_its_places():
     table = cpshap.explain(Words(model), texts, progress=False).importance()
     assert list(table.index) == ["bad", "good", "film"]
     np.testing.assert_allclose(table, [[3] * 3, [2] * 3, [0.5] * 3])
+
+
+def test_the_interval_holds_where_the_audited_items_are_exact():
+    """No margin of theirs then hides a draw that missed the few items with large errors."""
+    rng = np.random.default_rng(1)
+    images = rng.random((300, 3, 3))
+    weights = rng.normal(0, 0.7, size=(3, 3))
+
+    def model(some):
+        return np.tanh((some.reshape(-1, 3, 3) * weights).sum(axis=(1, 2)))
+
+    true_means = abs(by_definition(model, images.reshape(300, 9))).mean(axis=0)
+    game = Patches(model, segments=np.arange(10, 19).reshape(3, 3), stand_in=0.0)
+    results = [cpshap.explain(game, images, random_state=n, progress=False) for n in range(30)]
+    assert set(results[0].importance().index) == set(range(10, 19))
+    assert share_inside(results, true_means) >= 0.94

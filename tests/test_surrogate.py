@@ -150,3 +150,22 @@ def test_a_network_serves_300_columns_as_named_players_and_several_classes():
     true = by_column.reshape(100, 30, 10).sum(axis=1)
     assert np.mean(cosine(result.values, true) >= 0.95) >= 0.95
     assert not result.recomputed.all()
+
+
+def test_rows_far_more_doubtful_than_any_calibration_row_take_steps():
+    def levelling_off(cells):
+        return np.tanh(cells[:, 0] + cells[:, 1] / 2) + cells[:, 2:] @ np.linspace(0, 0.2, 7)
+
+    explainer = ConformalExplainer(levelling_off, background=BACKGROUND, progress=False)
+    explainer.fit(ROWS[:200]).calibrate(ROWS[200:260], min_similarity=0.95)
+    wild = ROWS[260:280] + 100 * np.eye(9)[0]
+    true = np.mean([by_definition(levelling_off, wild, other) for other in BACKGROUND], axis=0)
+    assert np.mean(cosine(explainer.explain(wild).values, true) < 0.95) > 0.3
+    assert np.mean(cosine(explainer.explain(wild, 0.95).values, true) < 0.95) <= 0.1
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_wild_cell_raises_no_warning():
+    rows = ROWS[:5] * [1, 1, 1, 1, 1, 1, 1e-200, 1, 1e300]
+    result = cpshap.explain(smooth, rows, background=rows[::-1], progress=False)
+    np.testing.assert_allclose(result.values.sum(axis=1) + result.base_value, smooth(rows))

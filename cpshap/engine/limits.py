@@ -15,6 +15,8 @@ from cpshap.stopping import StoppingRule, first_step_stretch, reaches, stretched
 from cpshap.stopping.bars import multiplier_of, scores_where_rows_stop
 from cpshap.stopping.precision import needs_exact_values
 
+FAR_BEYOND = 2
+
 
 @dataclass(frozen=True)
 class Trace:
@@ -31,6 +33,11 @@ class Trace:
     """The model calls up to and with each step."""
     bar_scores: np.ndarray
     """The largest error among each step's values, in scales. It is NaN where there is no step."""
+
+    @property
+    def largest_doubt(self) -> float:
+        known = self.doubts[np.isfinite(self.doubts)]
+        return known.max() if len(known) else np.inf
 
     def has_enough_items(self, confidence: float) -> bool:
         level = check_confidence(confidence)
@@ -125,7 +132,11 @@ class Limits:
         if threshold is None:
             return np.ones(len(rated.which), bool)
         if self.rule is not None:
-            return self.rule.stops(rated.doubt, threshold)
+            # If no calibration item failed, the rule has no limit. It still cannot speak for a
+            # doubt far beyond all of theirs, unless that is far within the threshold.
+            is_known = rated.doubt <= FAR_BEYOND * self.evidence.trace.largest_doubt
+            is_small = rated.doubt <= to_angle(threshold) / FAR_BEYOND
+            return self.rule.stops(rated.doubt, threshold) & (is_known | is_small)
         return self._accepts(rated.forecast, threshold) & rated.has_forecast
 
     def can_reach(self, threshold: float, measure: Measure) -> bool:

@@ -14,6 +14,7 @@ from scipy import stats
 
 # A player with fewer audited values than this gets no correction, since a few would be too noisy.
 FEWEST_AUDITED = 30
+BAR_OVER_ERROR = 4  # Roughly, since a bar holds together with all the others of its row.
 
 
 class Audited(NamedTuple):
@@ -51,7 +52,12 @@ def importance_of(sizes: Sizes, names: pd.Index, confidence: float) -> pd.DataFr
     mean = sizes.mean(rough, np.ones(len(rough))) + correction
     # The correction varies with the draw. A row that stands for itself alone adds nothing to that.
     squares = weights * (weights - 1) * (misses - correction[sizes.player]) ** 2
-    standard_error = np.sqrt(sizes.by_player(squares)) / sizes.by_player(weights)
+    # A few rows may hold most of the error, and a small draw often misses them. Their bars tell.
+    undrawn = (weights == 0) & np.isfinite(sizes.margin)
+    by_bars = np.where(undrawn, sizes.margin / BAR_OVER_ERROR, 0) ** 2
+    rows_a_drawn_row = sizes.mean(weights, weights)
+    variance = np.maximum(sizes.by_player(squares), sizes.by_player(by_bars) * rows_a_drawn_row)
+    standard_error = np.sqrt(variance) / sizes.by_player(weights)
     of_the_draw = stats.t.isf((1 - confidence) / 2, FEWEST_AUDITED - 1) * standard_error
     # All rows are sampled along the same orders, so their margins may all point one way.
     below = of_the_draw + sizes.mean(np.minimum(sizes.margin, sizes.size), weights)

@@ -170,9 +170,9 @@ class Result:
     def importance(self) -> pd.DataFrame:
         """Each player's mean absolute value over these rows, largest first.
 
-        The columns are `mean`, `lower` and `upper`. The interval is for the mean of the true values
-        over these very rows, at `confidence`, and for each player by itself. A word's mean is over
-        the places where it occurs.
+        The columns are `mean`, `lower` and `upper`. The interval is for what the true values of
+        these very rows would give, at `confidence`, and for each player by itself. The mean of a
+        word, or of a patch's label, is over the places where it occurs.
 
         The audited rows correct the mean of a player that has at least 30 values among them. Any
         other interval comes from the values' own errors, and its heading calls it an estimate.

@@ -27,6 +27,7 @@ class Encoder:
     farthest: float = FARTHEST
 
     @classmethod
+    @np.errstate(over="ignore")  # A wild cell's square may be too large.
     def learn(cls, rows: pd.DataFrame) -> "Encoder":
         """The same rows always give the same encoder, so a saved file need not hold it."""
         levels = [None if has_order(column) else _commonest(column) for _, column in rows.items()]
@@ -43,6 +44,7 @@ class Encoder:
         widths = np.array([1 if known is None else len(known) for known in self.levels])
         return np.repeat(np.arange(len(widths)), widths + self.has_gaps)
 
+    @np.errstate(all="ignore")  # What is not finite is mended here.
     def __call__(self, rows: pd.DataFrame) -> np.ndarray:
         standard = (_expand(rows, self.levels, self.has_gaps) - self.mean) / self.scale
         finite = np.nan_to_num(standard, nan=0, posinf=INFINITE, neginf=-INFINITE)

@@ -33,6 +33,10 @@ class TableView(View):
     def columns(self, width: int) -> list[Hashable]:
         return list(self._players.names)
 
+    def numbered_players(self, n_players: np.ndarray) -> tuple[np.ndarray, pd.Index]:
+        names = pd.Index(self._players.names, tupleize_cols=False)
+        return np.tile(np.arange(len(names)), len(n_players)), names
+
     def labels(self, item: int, n_players: int) -> list[str]:
         pairs = zip(
             self._players.names, self._cells_by_player(self.items.iloc[[item]]), strict=True

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, NamedTuple
 from unicodedata import east_asian_width
 
 import numpy as np
-import pandas as pd
 
 from cpshap.explainer.views.view import LOWERS, RAISES, View, by_item, no_maths
 from cpshap.game.words import Text
@@ -43,10 +42,6 @@ class TextView(View):
 
     def players(self, item: int, n_players: int) -> list[Hashable]:
         return list(self.items[item].pieces)
-
-    def numbered_players(self, n_players: np.ndarray) -> tuple[np.ndarray, pd.Index]:
-        """Equal words count as one player."""
-        return pd.Index([word for text in self.items for word in text.pieces], object).factorize()
 
     def labels(self, item: int, n_players: int) -> list[str]:
         """A word that occurs twice also gets its position."""

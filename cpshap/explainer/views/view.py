@@ -69,9 +69,9 @@ class View:
         return self.columns(n_players)
 
     def numbered_players(self, n_players: np.ndarray) -> tuple[np.ndarray, pd.Index]:
-        """The names of all the items' players, and first each value's position among those."""
-        names = pd.Index(self.columns(n_players.max()), tupleize_cols=False)
-        return np.nonzero(np.arange(len(names)) < n_players[:, None])[1], names
+        """Each value's position among the different names of all the players, and those names."""
+        names = [name for item, n in enumerate(n_players) for name in self.players(item, n)]
+        return pd.Index(names, object).factorize()
 
     def labels(self, item: int, n_players: int) -> list[str]:
         """The same as text for a plot."""
