@@ -121,7 +121,7 @@ say(
     f"cheaper {losses(1, 0.95, 'best peer')}, and the control {losses(1, 0.95, 'control')}.\n"
     f"- **At 0.99** the control is the stronger rival. For 100 rows it is cheaper "
     f"{losses(100, 0.99, 'control')}, and for 1,000 rows {losses(1000, 0.99, 'control')}.\n"
-    "- **A rare class** needs a large sample to be met at all. On the "
+    "- **A rare class** shows up only in a large sample. On the "
     "[hard cases of Chapter 17](17_one_call.py#rows-with-no-audit), a batch of 10 rows at 0.95 took "
     f"from {rounded(step_calls.min())} to {rounded(step_calls.max())} calls a row.\n"
     "- **A ranking that must be exactly right** has near ties to settle. The "
@@ -135,9 +135,9 @@ say(
 # %% [markdown]
 # ### What the audit costs, and what it buys
 #
-# None of those peers shares work between rows. One that does is our own surrogate **alone**: train it,
-# take its Shapley values, and stop. The next table is for 1,000 rows at 0.95. The surrogate alone gets
-# its ideal budget too, up to 256,000 masked copies. "Below" is the share of rows that miss the cosine,
+# None of those peers shares work between rows. One that does is our own surrogate with **no audit**: train it,
+# take its Shapley values, and stop. The next table is for 1,000 rows at 0.95. It gets
+# its ideal budget too, up to about 250 calls a row. "Below" is the share of rows that miss the cosine,
 # which should be at most 5%. It is measured on 400 rows, against a sample that is far more precise than
 # the audit's. A model with no kind after its dataset's name is XGBoost.
 
@@ -147,8 +147,8 @@ ours = by_model["1000 rows at 0.95: calls"]
 columns = {
     "Ours: calls": ours,
     "Ours: below (%)": 100 * by_model["1000 rows at 0.95: share below"],
-    "Alone: calls": alone["calls"],
-    "Alone: below (%)": 100 * alone["share below"],
+    "No audit: calls": alone["calls"],
+    "No audit: below (%)": 100 * alone["share below"],
 }
 side_by_side = pd.DataFrame(columns).sort_values("Ours: calls").rename_axis(None)
 side_by_side = side_by_side.rename(lambda name: name.replace("_customer_churn", ""))
@@ -161,9 +161,9 @@ say(
     f"On {passes.sum()} of the {len(alone)} models the surrogate alone is enough, and takes from "
     f"{savings.min():.0f} to {savings.max():.0f} times fewer calls than we do. On the other "
     f"{len(failures)} it leaves {failures.min():.0%} to {failures.max():.0%} of the rows below the cosine, "
-    "with no sign that anything is wrong. Nor does anything tell it its budget. So on a smooth model "
-    "nearly all our calls buy the knowledge that the values are good, and on hard trees they also buy "
-    "the values."
+    "with no sign that anything is wrong. Nor does anything tell it its budget. So on most models "
+    "our extra calls buy only the knowledge that the values are good. On the hardest, they also buy "
+    "the good values."
 )
 
 # %% [markdown]
@@ -218,7 +218,7 @@ def with_range(calls):
 asked = {"0.95": "Cosine 0.95", "0.99": "Cosine 0.99", "intervals": "Intervals"}
 lines = {
     label: {
-        "Set-up (1,000 calls)": with_range(
+        "Set-up (thousands of calls)": with_range(
             one_by_one[f"{key}: calls to set up"] / 1000
         ),
         "Calls, alone": with_range(one_by_one[f"{key}: calls for a row alone"]),

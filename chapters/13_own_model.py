@@ -186,12 +186,13 @@ show(
 )
 
 # %% [markdown]
-# This is more than a mean of `abs(result.values)`, whose errors need not cancel: the estimates may
+# A plain mean of `abs(result.values)` could be off, because its errors need not cancel: the estimates may
 # overrate one column in every row. For the audited rows we have both the precise values and the
 # estimates that they would otherwise have got. The mean difference between the two corrects the whole
-# batch's mean, an idea called *prediction-powered inference* {cite:p}`angelopoulos2023prediction`. Each interval is
-# for one column by itself. With no audit there is no correction, and the table's heading calls the
-# interval an estimate.
+# batch's mean, an idea called *prediction-powered inference* {cite:p}`angelopoulos2023prediction`. The interval
+# allows for the luck of the audit's draw, and for the small errors of the precise values. It is for one
+# column by itself. With no audit, or if the calls ran out, there is no correction, and the table's
+# heading calls the interval an estimate.
 #
 # `to_shap` hands the values to the `shap` library, whose plots then work as usual. The next figure
 # is `shap.plots.beeswarm(result.to_shap())`.

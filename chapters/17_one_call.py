@@ -339,11 +339,11 @@ print(f"{result.audited.sum()} rows audited, {below:.1%} below {tau}")
 # It differs from our version in some details. Most of them save calls.
 #
 # - **The surrogate suits the model.** Trees imitate a smooth model poorly, such as a network or a
-#   kernel method. So both trees and a small network are trained on the first 8,000 copies, and the one
+#   kernel method. So both trees and a small network are trained on the first few thousand copies, and the one
 #   that predicts held-out copies better is kept. Both read text, categories and gaps, and leave out the
 #   columns that the model ignores.
 # - **It is sized to the job.** Its held-out error tells roughly how many calls the rows will need. The
-#   training grows only while the calls that it should save are more than those that it takes.
+#   training grows while it should save more calls than it takes, or while it is a tiny part of the bill.
 # - **The steps take single copies, and not whole orders.** Each copy has a random stand-in and keeps a
 #   random set of cells. A feature's value is then found by comparing the copies that keep it with those
 #   that do not, so every copy tells about every feature. That leaves as much noise in small values as in
@@ -351,12 +351,13 @@ print(f"{result.audited.sum()} rows audited, {below:.1%} below {tau}")
 # - **The doubt comes from standard errors.** At step zero they are guessed from the surrogate's errors
 #   on held-out copies. Later they are measured, from the spread of the row's sample.
 # - **The audited rows do not get exact values.** They get the surrogate's values plus a fresh sample
-#   of orders, each also taken in reverse. It is not shrunk, and shares nothing with the steps. It grows until
+#   of orders, each also taken in reverse. That sample is not shrunk, and shares nothing with the steps. It grows until
 #   its errors are small beside the threshold, and what error remains
 #   [counts against the row](16_enough_calls.py#when-the-reference-is-a-sample). The few rows with the
 #   lowest scores decide the limit, so their samples grow further.
 # - **It uses a little less than the 5%.** For example, with 59 audited rows it takes $j=2$, which uses
-#   3.3%. The rest covers the `lower` of any rows that `max_calls` cuts short.
+#   3.3%. If `max_calls` cuts a row short, that row gets a weaker promise, which may fail too. The
+#   other 1.7% is kept for that.
 #
 # The theorems assume that the audited rows' true scores are known. Ours are cautious estimates from
 # samples, and which samples grow further depends on the draw. So we check the whole function against

@@ -31,7 +31,7 @@ def smooth(cells):
     return expit(cells[:, :8] @ np.linspace(-1, 1, 8) + cells[:, 0] * cells[:, 1] / 2)
 
 
-def stages(model, n_stepping, threshold=0.95):
+def stages(model, n_rows, threshold=0.95):
     """The calls that training has taken after each stage, and the last surrogate."""
     sent = []
 
@@ -41,7 +41,7 @@ def stages(model, n_stepping, threshold=0.95):
 
     game = Table.read(counted, ROWS, background=BACKGROUND).game
     codebook = Codebook.learn(game.rows, game.schema.background)
-    demand = Demand(threshold, n_references=59, n_audited=59, n_stepping=n_stepping)
+    demand = Demand(threshold, n_rows, n_references=59, n_stepping=n_rows)
     sent.clear()
     found = [(sum(sent), stage) for stage in growing_surrogates(game, codebook, demand, 0, 70_000)]
     return [calls for calls, _ in found], found[-1][1].game.surrogate
@@ -49,14 +49,14 @@ def stages(model, n_stepping, threshold=0.95):
 
 @pytest.mark.parametrize(("model", "kind"), [(smooth, Network), (STEPPED, Trees)])
 def test_the_kind_suits_the_model_and_an_easy_model_gets_one_stage(model, kind):
-    calls, surrogate = stages(model, n_stepping=500)
+    calls, surrogate = stages(model, n_rows=500)
     assert isinstance(surrogate.imitator, kind) and len(calls) == 1
     assert surrogate.idle[-1] and not surrogate.idle[:6].any()
 
 
 def test_a_harder_job_repays_more_training():
-    easy, _ = stages(Blocks(9), n_stepping=100, threshold=0.9)
-    hard, _ = stages(Blocks(9), n_stepping=10_000, threshold=0.999)
+    easy, _ = stages(Blocks(9), n_rows=100, threshold=0.9)
+    hard, _ = stages(Blocks(9), n_rows=10_000, threshold=0.999)
     assert 3 * easy[-1] < hard[-1] <= 70_000
 
 
@@ -64,7 +64,7 @@ def test_training_stops_early_where_more_calls_teach_nothing():
     def noisy(cells):
         return cells[:, 0] + np.sin(1000 * cells @ np.arange(1, 10)) / 10
 
-    calls, _ = stages(noisy, n_stepping=100)
+    calls, _ = stages(noisy, n_rows=160)
     assert len(calls) > 1 and calls[-1] < 35_000
 
 

@@ -63,14 +63,14 @@ class DifferenceSample:
         )
 
     @property
-    def draws(self) -> type[Orders] | type[SingleCopies]:
+    def kind_of_draws(self) -> type[Orders] | type[SingleCopies]:
         return Orders if self.by_orders else SingleCopies
 
     def sizes(self, game: Game) -> list[int]:
         """The draws that an item has had after each step."""
         d = game.n_features
         exact_calls = 2**d * game.n_stand_ins if d > 1 else 0
-        affordable = SHARE_OF_EXACT * exact_calls / self.draws.calls_a_draw(d)
+        affordable = SHARE_OF_EXACT * exact_calls / self.kind_of_draws.calls_a_draw(d)
         sizes = []
         size = self.first_draws
         while size <= min(self.last_draws, affordable):
@@ -95,7 +95,7 @@ class DifferenceSession(Session):
         self.imitation = _imitation_of(self.batch)
         self.surrogate_values = SurrogateValues(self.imitation, settings.seed, settings.own_error)
         self.players = self.batch.players(self.batch.everyone)
-        self.draws = RunningMean(len(items), game.n_features)
+        self.sampled = RunningMean(len(items), game.n_features)
 
     def take_step(self, which: np.ndarray, index: int) -> Step:
         n_before = self.sizes[index - 1] if index else 0
@@ -112,7 +112,7 @@ class DifferenceSession(Session):
             allowed_error=SURROGATES_ERROR_SHARE * np.sqrt(variance.sum(axis=1)),
             most_orders=SURROGATES_ORDERS_A_DRAW * weight,
         )
-        values = (of_surrogate.values + self.draws.sums[which] / weight) * self.players[which]
+        values = (of_surrogate.values + self.sampled.sums[which] / weight) * self.players[which]
         variance = (variance + of_surrogate.errors**2) * self.players[which]
         # The values must sum to the output less the base value. The least certain make it up.
         shortfall = self.batch.output(which) - self.batch.base(which) - values.sum(axis=1)
@@ -130,9 +130,9 @@ class DifferenceSession(Session):
         rng = np.random.default_rng([self.settings.seed, RANDOM_STREAM, numbers.stop])
         for some in batches(len(numbers), COALITION_CELLS // (2 * d * d)):
             n_draws = len(numbers[some])
-            draws = self.settings.draws(n_draws, d, rng)
-            n_before = numbers[some].start * draws.n_stand_ins // n_draws
-            tickets = (first_ticket + GOLDEN_STEP * (n_before + np.arange(draws.n_stand_ins))) % 1
+            draws = self.settings.kind_of_draws(n_draws, d, rng)
+            n_before = numbers[some].start * draws.n_picks // n_draws
+            tickets = (first_ticket + GOLDEN_STEP * (n_before + np.arange(draws.n_picks))) % 1
             worths_an_item = n_draws * draws.calls_a_draw(d) + n_stand_ins
             for part in batches(len(which), WORTHS_AT_ONCE // worths_an_item):
                 chances = _chances(self.imitation.expected_misses(which[part]))
@@ -140,7 +140,7 @@ class DifferenceSession(Session):
                 # A stand-in that is drawn twice as often counts half as much.
                 weights = 1 / (n_stand_ins * np.take_along_axis(chances, stand_ins, axis=1))
                 found = draws.estimates(self.batch, self.imitation, which[part], stand_ins, weights)
-                self.draws.add(which[part], found)
+                self.sampled.add(which[part], found)
 
     def variance_of_one_draw(self, which: np.ndarray, n_draws: int) -> np.ndarray:
         """A guess from the surrogate's misses, which the draws' own scatter then outweighs."""
@@ -150,7 +150,7 @@ class DifferenceSession(Session):
         guess = NOISE_OVER_MISS**2 * mean_square_miss[:, None] * _as_shares(in_play)
         if n_draws == 0:
             return guess
-        return (GUESS_WEIGHT * guess + self.draws.scatter(which)) / (GUESS_WEIGHT + n_draws - 1)
+        return (GUESS_WEIGHT * guess + self.sampled.scatter(which)) / (GUESS_WEIGHT + n_draws - 1)
 
 
 def _imitation_of(batch: Batch) -> Imitation:

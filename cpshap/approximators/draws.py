@@ -21,7 +21,7 @@ class Orders:
     calls_a_draw = staticmethod(calls_an_order)
 
     def __init__(self, n_draws: int, n_features: int, rng: np.random.Generator) -> None:
-        self.n_stand_ins = n_draws
+        self.n_picks = n_draws  # How often a stand-in must be picked.
         self.places = rng.random((n_draws, 1, n_features)).argsort(axis=-1)
         self.coalitions = along_orders(self.places)
 
@@ -47,8 +47,8 @@ class SingleCopies:
     """A draw has as many copies as features, each with a stand-in and a coalition of its own.
 
     A Shapley value is the mean worth of the coalitions with the feature, less that of those
-    without it, summed over the coalitions' sizes. So every copy tells about every feature, and the
-    same error takes about 0.6 of the calls of `Orders`.
+    without it, averaged over the coalitions' sizes. So every copy tells about every feature, and
+    the same error takes about 0.6 of the calls of `Orders`.
     """
 
     @staticmethod
@@ -57,11 +57,11 @@ class SingleCopies:
 
     def __init__(self, n_draws: int, n_features: int, rng: np.random.Generator) -> None:
         d = n_features
-        self.n_stand_ins = n_draws * d
+        self.n_picks = n_draws * d
         all_sizes = np.arange(1, d)
         chances = 1 / np.sqrt(all_sizes * (d - all_sizes))  # These give the least variance.
         chances /= chances.sum()
-        sizes = rng.choice(all_sizes, self.n_stand_ins, p=chances)
+        sizes = rng.choice(all_sizes, self.n_picks, p=chances)
         self.kept = of_sizes(d, sizes, rng)
         shares = np.where(self.kept, 1 / sizes[:, None], -1 / (d - sizes[:, None]))
         self.influence = (shares / chances[sizes - 1, None]).reshape(n_draws, d, d)

@@ -15,7 +15,8 @@ from cpshap.stopping import StoppingRule, first_step_stretch, reaches, stretched
 from cpshap.stopping.bars import multiplier_of, scores_where_rows_stop
 from cpshap.stopping.precision import needs_exact_values
 
-FAR_BEYOND = 2
+STRANGE_FACTOR = 2
+HARMLESS_SHARE_OF_ANGLE = 0.5
 
 
 @dataclass(frozen=True)
@@ -132,11 +133,11 @@ class Limits:
         if threshold is None:
             return np.ones(len(rated.which), bool)
         if self.rule is not None:
-            # If no calibration item failed, the rule has no limit. It still cannot speak for a
-            # doubt far beyond all of theirs, unless that is far within the threshold.
-            is_known = rated.doubt <= FAR_BEYOND * self.evidence.trace.largest_doubt
-            is_small = rated.doubt <= to_angle(threshold) / FAR_BEYOND
-            return self.rule.stops(rated.doubt, threshold) & (is_known | is_small)
+            # If no calibration item failed, the rule lets any doubt stop. So we also refuse a doubt
+            # that is far above all of theirs, if it is large enough to matter.
+            is_strange = rated.doubt > STRANGE_FACTOR * self.evidence.trace.largest_doubt
+            matters = rated.doubt > HARMLESS_SHARE_OF_ANGLE * to_angle(threshold)
+            return self.rule.stops(rated.doubt, threshold) & ~(is_strange & matters)
         return self._accepts(rated.forecast, threshold) & rated.has_forecast
 
     def can_reach(self, threshold: float, measure: Measure) -> bool:

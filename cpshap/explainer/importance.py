@@ -30,7 +30,7 @@ class Sizes:
 
     player: np.ndarray  # Its position among the players' names.
     size: np.ndarray  # The absolute value.
-    margin: np.ndarray  # How far that may be off.
+    margin: np.ndarray  # How far that may be off. For a row that was not drawn, it is its bar.
     rough_size: np.ndarray
     stands_for: np.ndarray
 
@@ -50,15 +50,7 @@ def importance_of(sizes: Sizes, names: pd.Index, confidence: float) -> pd.DataFr
     misses = sizes.size - rough
     correction = sizes.mean(misses, weights)
     mean = sizes.mean(rough, np.ones(len(rough))) + correction
-    # The correction varies with the draw. A row that stands for itself alone adds nothing to that.
-    squares = weights * (weights - 1) * (misses - correction[sizes.player]) ** 2
-    # A few rows may hold most of the error, and a small draw often misses them. Their bars tell.
-    undrawn = (weights == 0) & np.isfinite(sizes.margin)
-    by_bars = np.where(undrawn, sizes.margin / BAR_OVER_ERROR, 0) ** 2
-    rows_a_drawn_row = sizes.mean(weights, weights)
-    variance = np.maximum(sizes.by_player(squares), sizes.by_player(by_bars) * rows_a_drawn_row)
-    standard_error = np.sqrt(variance) / sizes.by_player(weights)
-    of_the_draw = stats.t.isf((1 - confidence) / 2, FEWEST_AUDITED - 1) * standard_error
+    of_the_draw = _reach_of_the_draw(sizes, weights, misses - correction[sizes.player], confidence)
     # All rows are sampled along the same orders, so their margins may all point one way.
     below = of_the_draw + sizes.mean(np.minimum(sizes.margin, sizes.size), weights)
     above = of_the_draw + sizes.mean(sizes.margin, weights)
@@ -68,3 +60,22 @@ def importance_of(sizes: Sizes, names: pd.Index, confidence: float) -> pd.DataFr
     kind = "corrected by the audit" if has_audit.all() else "an estimate"
     title = f"{100 * confidence:g}% interval, {kind}" if above.any() else "no sampling error"
     return frame.sort_values("mean", ascending=False, kind="stable").rename_axis(columns=title)
+
+
+def _reach_of_the_draw(
+    sizes: Sizes, weights: np.ndarray, deviations: np.ndarray, confidence: float
+) -> np.ndarray:
+    """How far each player's correction could be off, because other rows could have been drawn.
+
+    A drawn row that stands for w rows, and deviates by e from the mean miss, adds w (w - 1) e^2 to
+    the variance of the total. Had all rows' deviations been known, that would be about w times the
+    sum of e^2 over the undrawn rows. We take the larger, with each undrawn e guessed from its bar,
+    since a small draw often misses the few rows that hold most of the error.
+    """
+    by_the_drawn = sizes.by_player(weights * (weights - 1) * deviations**2)
+    is_undrawn = (weights == 0) & np.isfinite(sizes.margin)
+    guesses = np.where(is_undrawn, sizes.margin / BAR_OVER_ERROR, 0)
+    by_the_undrawn = sizes.mean(weights, weights) * sizes.by_player(guesses**2)
+    standard_error = np.sqrt(np.maximum(by_the_drawn, by_the_undrawn)) / sizes.by_player(weights)
+    # Student's factor for the smallest draw that we accept is safe for any larger one.
+    return stats.t.isf((1 - confidence) / 2, FEWEST_AUDITED - 1) * standard_error

@@ -174,8 +174,9 @@ class Result:
         these very rows would give, at `confidence`, and for each player by itself. The mean of a
         word, or of a patch's label, is over the places where it occurs.
 
-        The audited rows correct the mean of a player that has at least 30 values among them. Any
-        other interval comes from the values' own errors, and its heading calls it an estimate.
+        The audited rows correct the mean of a player that has at least 30 values among them, unless
+        `max_calls` cut a row short. Any other interval comes from the values' own errors, and its
+        heading calls it an estimate.
         """
         if not len(self):
             raise ValueError("There are no rows to take a mean over.")
@@ -302,7 +303,7 @@ def result_of(
     *,
     total_calls: int,
     audited: np.ndarray,
-    for_means: Audited | None = None,
+    for_importance: Audited | None = None,
 ) -> Result:
     """The engine's explanations, with what a reader needs to know about them."""
     is_without_effect = found.unsettled & found.recomputed & np.isinf(found.errors).any(axis=1)
@@ -341,6 +342,8 @@ def result_of(
         has_choice=subject.has_choice,
         n_explained=len(found.values),
         margins=subject.as_the_user_gets(np.where(is_sample, by_itself, found.errors)),
-        rough_values=subject.as_the_user_gets(for_means.rough_values) if for_means else values,
-        stands_for=for_means.stands_for if for_means else np.ones(len(values)),
+        rough_values=subject.as_the_user_gets(for_importance.rough_values)
+        if for_importance
+        else values,
+        stands_for=for_importance.stands_for if for_importance else np.ones(len(values)),
     )

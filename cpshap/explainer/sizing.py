@@ -22,7 +22,7 @@ from cpshap.similarity import to_angle
 CALLS_FOR_ONE_ROW = 2500
 CALLS_POWER = 0.6
 MOST_CALLS = 10**6
-FEWEST_CALLS = 200
+FEWEST_CALLS = 200  # Even if that is more than the share of `max_calls`.
 # The first stage is not judged by what it saves, since it is also the search for rare effects.
 MOST_FIRST_CALLS = 8000
 GROWTHS = np.array([1, 2, 3, 4])  # A later stage multiplies the calls by one of these.
@@ -37,9 +37,7 @@ LARGEST_NOISE = 5
 LARGEST_SPAN = 500
 USUAL_THRESHOLD = 0.95
 STRICT_THRESHOLD = 0.99
-# The doubts at which a row usually stops, and a reference does, as shares of the allowed angle.
-USUAL_LIMIT = 0.55
-REFERENCES_LIMIT = 0.45
+REFERENCES_ERROR_OVER_ANGLE = 0.45  # About where a reference stops.
 
 
 def most_training_calls(n_rows: float) -> int:
@@ -51,13 +49,14 @@ class Demand:
     """What a surrogate will be used for."""
 
     threshold: float
-    n_references: int  # Rows that will get the reference.
-    n_audited: int  # Those of them that will also take every step.
-    n_stepping: int  # Rows that will take steps until they may stop.
+    n_rows: int
+    # The rows that will get the reference, and those that take steps. An audited one does both.
+    n_references: int
+    n_stepping: int
 
     @property
     def angle(self) -> float:
-        """A ranking can be asked to be exactly right, but an angle of zero plans nothing."""
+        """The allowed angle to the true values. A threshold of 1 is planned as a strict one."""
         return float(to_angle(self.threshold if self.threshold < 1 else STRICT_THRESHOLD))
 
     @property
@@ -65,7 +64,7 @@ class Demand:
         """For training. Up to a point, a stricter threshold allows more."""
         angle = to_angle(min(self.threshold, STRICT_THRESHOLD))
         strictness = float(to_angle(USUAL_THRESHOLD) / angle)
-        return most_training_calls((self.n_references + self.n_stepping) * strictness**2)
+        return most_training_calls(self.n_rows * strictness**2)
 
 
 class Pilot(NamedTuple):
@@ -89,22 +88,20 @@ class Pilot(NamedTuple):
     def expected_copies(self, game: RowsGame, demand: Demand, fall: float = 1) -> float:
         """All the masked copies after training, if the noise were multiplied by `fall`."""
         d = game.n_features
-        worth = DifferenceSample.shrinkage  # Step zero counts as so many draws.
-
-        def draws_to_reach(limit: float) -> np.ndarray:
-            return (fall * self.noise / (limit * demand.angle)) ** 2
 
         def copies(draws: np.ndarray, calls_a_draw: int) -> float:
             each = draws.clip(min=0) * calls_a_draw
             return float(each.clip(max=2.0**d * game.n_stand_ins).mean())
 
-        for_the_unseen = UNSEEN_SHARE * self.spans / (REFERENCES_LIMIT * demand.angle)
-        orders = np.hypot(draws_to_reach(REFERENCES_LIMIT), for_the_unseen).clip(min=FEWEST_ORDERS)
-        return (
-            demand.n_references * copies(orders, calls_an_order(d))
-            + demand.n_audited * copies(draws_to_reach(LEAST_DOUBT_OVER_ANGLE) - worth, d)
-            + demand.n_stepping * copies(draws_to_reach(USUAL_LIMIT) - worth, d)
-        )
+        noise = fall * self.noise
+        # To be safe, every row is taken to go on to its last step. Step zero is worth some draws.
+        last_error = LEAST_DOUBT_OVER_ANGLE * demand.angle
+        draws = (noise / last_error) ** 2 - DifferenceSample.shrinkage
+        # A reference needs orders for its noise and for its unseen error: about the larger number.
+        error = REFERENCES_ERROR_OVER_ANGLE * demand.angle
+        orders = np.hypot((noise / error) ** 2, UNSEEN_SHARE * self.spans / error)
+        for_a_reference = copies(orders.clip(min=FEWEST_ORDERS), calls_an_order(d))
+        return demand.n_references * for_a_reference + demand.n_stepping * copies(draws, d)
 
 
 class Stage(NamedTuple):
@@ -115,7 +112,7 @@ class Stage(NamedTuple):
 def growing_surrogates(
     game: RowsGame, codebook: Codebook, demand: Demand, seed: int, most_calls: float
 ) -> Iterator[Stage]:
-    """Ever better surrogates, for as long as the next would save more calls than it takes."""
+    """Ever better surrogates, while the next should repay its calls or costs next to nothing."""
     training = Training(game, codebook, seed)
     most_calls = min(most_calls, demand.most_calls, training.most_copies)
     size = int(np.clip(most_calls, FEWEST_CALLS, MOST_FIRST_CALLS))

@@ -17,13 +17,12 @@ from cpshap.game.surrogate import ImitatedGame
 from cpshap.similarity import Measure, to_angle
 from cpshap.stopping import sample_doubt
 
-# Steps end at this share of the angle that the threshold allows. Hardly any limit is lower.
+# Steps end at this share of the angle that the threshold allows. Few limits are lower.
 LEAST_DOUBT_OVER_ANGLE = 0.55
 LEAST_DOUBT_FOR_A_RANKING = 0.003  # A ranking can be asked to be exactly right: an angle of zero.
 OWN_ERROR_OVER_ANGLE = 0.33  # Sampling the surrogate's values further would only cost time.
-CAUTION = (
-    0.5  # Else the rough doubts of the first steps would set the limit for all the later ones.
-)
+# See `DifferenceSample.caution`. Without it, the first steps' rough doubts would set a low limit.
+CAUTION = 0.5
 ANGLE_OVER_DOUBT = 0.9  # The surrogate's errors are a fair guess, and not a cautious one.
 # The pairs of copies in which idle features are switched. Calibration covers rows like those of
 # `fit`. In a row unlike them, such a feature may act, and perhaps only together with another.
@@ -48,7 +47,7 @@ def affordable_steps(steps: Steps, game: Game, calls: float) -> Steps:
     """Only the steps that so many calls an item pay for, or two pairs for each feature."""
     if isinstance(steps, GrowingSample):
         return replace(steps, last_pairs=int(min(steps.last_pairs, calls / 2)))
-    most_draws = calls / steps.draws.calls_a_draw(game.n_features)
+    most_draws = calls / steps.kind_of_draws.calls_a_draw(game.n_features)
     return replace(steps, last_draws=int(min(steps.last_draws, most_draws)))
 
 

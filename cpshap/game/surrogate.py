@@ -61,7 +61,7 @@ class Surrogate:
     # The output is `offset + unit * the imitator's prediction`.
     offset: float
     unit: float
-    typical_miss: float  # The root mean square of its errors on held-out calls, over `leeway`.
+    typical_miss: float  # Its root mean square error on held-out calls, in units of `leeway`.
     idle: np.ndarray  # Features that the model was seen to ignore. The imitator ignores them too.
 
     def as_outputs(self, predicted: np.ndarray) -> np.ndarray:

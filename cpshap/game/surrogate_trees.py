@@ -28,7 +28,7 @@ MOST_ROUNDS = 300
 class Trees:
     booster: xgboost.Booster
     # Each column's categories in the order of their mean output, so that one split can part the
-    # high ones from the low ones. Ordered columns have None.
+    # high ones from the low ones. Ordered columns have None. The class, last, has no entry.
     category_ranks: list[np.ndarray | None]
 
     @staticmethod
@@ -45,10 +45,11 @@ class Trees:
         category_ranks = [
             None if is_ordered else _ranks_by_mean(column, len(known), target)
             for column, known, is_ordered in zip(
-                inputs.T[:CLASS], codebook.known, codebook.is_ordered, strict=True
+                inputs.T[:-1], codebook.known, codebook.is_ordered, strict=True
             )
         ]
-        # With this weight the trees' penalties mean the same, however rare a class is.
+        # With this weight the trees' penalties mean the same, however rare a class is. The
+        # variance keeps it finite for outputs that are all 0 or 1.
         spread = np.mean(target * (1 - target) + target.var() / 10) if is_probability else 1
         weight = 1 / spread if spread > 0 else 1  # The only rare outputs may have been held out.
         with on_one_thread():
@@ -91,7 +92,7 @@ def _ranks_by_mean(codes: np.ndarray, n_categories: int, target: np.ndarray) -> 
 
 def _ranked(inputs: np.ndarray, category_ranks: list[np.ndarray | None]) -> np.ndarray:
     inputs = inputs.copy()
-    for column, ranks in zip(inputs.T[:CLASS], category_ranks, strict=True):
+    for column, ranks in zip(inputs.T[:-1], category_ranks, strict=True):
         if ranks is not None:
             is_known = ~np.isnan(column)
             column[is_known] = ranks[column[is_known].astype(int)]

@@ -184,7 +184,7 @@ def explain(
         method,
         total_calls=ledger.calls_made,
         audited=job.is_audited,
-        for_means=job.for_means,
+        for_importance=job.for_importance,
     )
 
 

@@ -58,7 +58,7 @@ def draw_audit(game: JobGame, rows: np.ndarray, count: int, seed: int) -> np.nda
 
 
 class Job:
-    """One run of `explain`. It fills in `found`, and three flags for each row."""
+    """One run of `explain`. It fills in `found`, three flags for each row, and `for_importance`."""
 
     def __init__(self, request: Request, game: JobGame, ledger: Ledger, bar: tqdm) -> None:
         self.request = request
@@ -71,7 +71,7 @@ class Job:
         self.is_done = np.zeros(n_rows, bool)
         self.is_audited = np.zeros(n_rows, bool)
         self.is_cut_short = np.zeros(n_rows, bool)  # By `max_calls`.
-        self.for_means: Audited | None = None
+        self.for_importance: Audited | None = None
         self.bar = bar
         self.bill = Bill(ledger, bar, self.threshold, max_calls=ledger.ceiling)
 
@@ -102,8 +102,9 @@ class Job:
         self.found.put(repeats, self.found.take(originals[repeats]))
         self.found.calls[repeats] = 0
         self.is_cut_short = self.is_cut_short[originals]
+        # An audited row took every step, so it cannot show the errors of a row that was cut short.
         if self.is_audited.any() and not self.is_cut_short.any():
-            self.for_means = self._for_means(engine, groups, findings, originals)
+            self.for_importance = self._for_importance(engine, groups, findings, originals)
         self.bar.update(self.bar.total - self.bar.n)
         self.bill.close(n_cut_short=self.is_cut_short.sum())
 
@@ -177,7 +178,7 @@ class Job:
             originals[audited_first] = audited_first[firsts[places]]
         return np.where(self.is_audited, self.game.everyone, originals)
 
-    def _for_means(
+    def _for_importance(
         self,
         engine: Engine,
         groups: list[np.ndarray],

@@ -57,12 +57,11 @@ def audit_sizes(
 
 def demand_of(request: Request, game: JobGame, group_sizes: list[int], calls: float) -> Demand:
     pairs = list(zip(group_sizes, audit_sizes(request, game, group_sizes, calls), strict=True))
-    n_references = sum(n_rows if size is None else size.n_rows for n_rows, size in pairs)
     return Demand(
         threshold=request.min_similarity,
-        n_references=n_references,
-        n_audited=sum(size.n_rows for _, size in pairs if size is not None),
-        n_stepping=sum(group_sizes) - n_references,
+        n_rows=sum(group_sizes),
+        n_references=sum(n_rows if size is None else size.n_rows for n_rows, size in pairs),
+        n_stepping=sum(n_rows for n_rows, size in pairs if size is not None),
     )
 
 

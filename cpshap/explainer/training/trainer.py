@@ -51,11 +51,10 @@ class Trainer:
     def surrogate(self) -> Surrogate:
         """Nothing tells what it will be asked, so it is sized for as many rows as `fit` has."""
         data = self.data
+        n_calibration_rows = min(len(data.rows), CALIBRATION_ROWS)
+        n_rows = len(data.rows) + n_calibration_rows
         demand = Demand(
-            threshold=STRICT_THRESHOLD,
-            n_references=min(len(data.rows), CALIBRATION_ROWS),
-            n_audited=min(len(data.rows), CALIBRATION_ROWS),
-            n_stepping=len(data.rows),
+            STRICT_THRESHOLD, n_rows, n_references=n_calibration_rows, n_stepping=n_rows
         )
         most_calls = most_training_calls(len(data.rows))
         *_, last = growing_surrogates(
