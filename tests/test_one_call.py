@@ -17,7 +17,6 @@ from cpshap import ConformalExplainer
 from cpshap.calls.memo import Memo
 from cpshap.explainer.evaluation import chance_of_so_many
 from cpshap.game import masking_game
-from cpshap.game.surrogate_trees import Trees
 from cpshap.similarity import cosine
 
 pytestmark = pytest.mark.usefixtures("small_surrogates")
@@ -391,16 +390,21 @@ class TestRowsThatArriveOneByOne:
             with pytest.raises(ValueError, match=f"were given to `{step}`"):
                 explainer.evaluate(rows)
 
-    def test_the_verdict_tells_drift_from_chance(self, monkeypatch):
-        monkeypatch.setattr("cpshap.game.surrogate_training.KINDS", (Trees,))  # They cannot adapt.
-        explainer = ConformalExplainer(model, background=BACKGROUND, progress=False).fit(X[:200])
-        explainer.calibrate(X[200:300], groups=["old"] * 50 + ["new"] * 50)
-        rows = np.vstack([X[300:350], X[350:] * [6, 6, 1, 1, 1, 1, 1, 1]])
+    def test_the_verdict_tells_drift_from_chance(self):
+        def straight_line(rows):
+            """It lacks the model's product of two columns, which the drift makes large."""
+            return (rows - BACKGROUND.mean(axis=0)) * (np.arange(8) < 7)
+
+        explainer = ConformalExplainer(
+            model, method="baseline", explainer=straight_line, background=BACKGROUND, progress=False
+        )
         groups = ["old"] * 50 + ["new"] * 50
-        report = explainer.evaluate(rows, groups, min_similarity=0.95)
+        explainer.fit(X[:200]).calibrate(X[200:300], groups=groups)
+        rows = np.vstack([X[300:350], X[350:] * [-6, 6, 1, 1, 1, 1, 1, 1]])
+        report = explainer.evaluate(rows, groups, min_similarity=0.5)
         assert report["holds"].to_dict() == {"old": True, "new": False, "all rows": False}
         true = np.mean([by_definition(model, rows, b) for b in BACKGROUND], axis=0)
-        is_below = cosine(explainer.explain(rows, 0.95, groups).values, true) < 0.95
+        is_below = cosine(explainer.explain(rows, 0.5, groups).values, true) < 0.5
         assert report.at["all rows", "share_below"] == pytest.approx(is_below.mean(), abs=0.05)
 
     def test_text_in_a_column_of_numbers_is_left_to_the_model(self):

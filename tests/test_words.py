@@ -63,7 +63,7 @@ def test_sentences_of_any_lengths_get_their_exact_values(batch):
     assert result.data == texts
 
 
-@pytest.mark.parametrize("count", [80, 300], ids=["no audit", "audit"])
+@pytest.mark.parametrize("count", [70, 300], ids=["no audit", "audit"])
 def test_the_promise_and_the_bars_hold_and_every_call_is_counted(batch, count):
     texts, truths = (some[:count] for some in batch)
     model = Recorder(sentiment)
