@@ -1,46 +1,38 @@
 format: jb-book
 root: book/intro
 parts:
-  - caption: Explanations
+  - caption: Start here
+    chapters:
+      - file: chapters/one_page
+  - caption: Learn the method
     numbered: 1
     chapters:
       - file: chapters/01_why_explain
       - file: chapters/02_shapley_value
       - file: chapters/03_approximating
       - file: chapters/04_how_wrong
-  - caption: The paper's method
-    numbered: 1
-    chapters:
       - file: chapters/05_predicting_error
       - file: chapters/06_conformal
       - file: chapters/07_difficulty
-  - caption: The reproduction
+  - caption: Check the reproduction
     numbered: 1
     chapters:
       - file: chapters/08_results
       - file: chapters/09_verdicts
       - file: chapters/10_open_choices
       - file: chapters/11_what_the_table_hides
-      - file: chapters/12_cost
-  - caption: Using it
+  - caption: Use it on your model
     numbered: 1
     chapters:
-      - file: chapters/13_own_model
-  - caption: Narrower and cheaper
-    numbered: 1
-    chapters:
-      - file: chapters/14_tighter
-      - file: chapters/15_trust_or_recompute
-      - file: chapters/16_enough_calls
-      - file: chapters/17_one_call
-  - caption: Other questions, other data
-    numbered: 1
-    chapters:
-      - file: chapters/18_error_bars
-      - file: chapters/19_images
-      - file: chapters/20_text
-      - file: chapters/21_open_parts
-      - file: chapters/22_when_it_fails
+      - file: chapters/12_own_model
+      - file: chapters/13_tighter
+      - file: chapters/14_when_to_stop
+      - file: chapters/15_one_call
+      - file: chapters/16_error_bars
+      - file: chapters/17_images_and_text
+      - file: chapters/18_open_parts
+      - file: chapters/19_cost
+      - file: chapters/20_when_it_fails
   - caption: Reference
     chapters:
       - file: chapters/datasets

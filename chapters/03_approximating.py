@@ -392,7 +392,7 @@ say(
     "our reference.\n\n"
     "It can still serve as a fast approximation, of which we ask less. It finds the feature with the "
     f"largest exact value in {same_top.sum()} of our {len(rows)} rows. "
-    "[Chapter 14](14_tighter.py#on-trees-try-treeshap-first) compares it with other fast "
+    "[Chapter 13](13_tighter.py#on-trees-try-treeshap-first) compares it with other fast "
     "approximations, by the pattern of the values and not their overall size, and there it does well."
 )
 

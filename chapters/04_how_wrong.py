@@ -322,7 +322,7 @@ say(
 #
 # - **Neither measure sees scale.** Values that are all twice too large score 1 on both. Local
 #   accuracy would catch the doubling when the values have a large sum, but not when positive and
-#   negative values cancel. [Chapter 21](21_open_parts.py) adds a measure that sees scale.
+#   negative values cancel. [Chapter 18](18_open_parts.py) adds a measure that sees scale.
 # - **Short arrows are judged harshly.** When all the true values are tiny, a tiny error swings the
 #   direction. Whether that matters depends on whether anyone reads those explanations.
 # - **The reference is not always exact.** With many features we cannot try every coalition. The

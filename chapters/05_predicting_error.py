@@ -301,7 +301,7 @@ say(
 # ## Limits
 #
 # - **The targets are expensive.** Training FastSHAP took no reference values, but training the
-#   regressor takes them for every training row. [Chapter 12](12_cost.py) works out how many
+#   regressor takes them for every training row. [Chapter 19](19_cost.py) works out how many
 #   explanations it takes to repay that cost.
 # - **The regressor judges the explanation, and does not repair it.** A poor explanation stays poor.
 # - **It is least accurate where it matters most.** Poor explanations are the rarer and more varied

@@ -652,7 +652,7 @@ say(
 #   give each row, or each kind of row, a 95% chance, and no useful method can promise that for
 #   every row without further assumptions {cite:p}`barber2021`. The misses may all fall on the
 #   worst explanations: see [Chapter 11](11_what_the_table_hides.py).
-# - **It needs exchangeability.** [Chapter 22](22_when_it_fails.py) shows what a shift in the data
+# - **It needs exchangeability.** [Chapter 20](20_when_it_fails.py) shows what a shift in the data
 #   does. Even our own split bends the rule slightly. It is not a plain shuffle: it gives the training,
 #   calibration and test rows the same *class balance*, that is, the same share of young snails.
 # - **Calibration rows must not be used for anything else.** If you try several regressors and keep
@@ -901,7 +901,7 @@ checks.check(
 # **Solution.** Yes. Drop the absolute value and score $\hat y - y$, which is large only when an
 # explanation is worse than predicted. The proof works for any score, so $y \ge \hat y - \alpha^*$
 # with probability at least 95%. No score is larger than before, so the margin cannot be either.
-# [Chapter 15](15_trust_or_recompute.py) takes this idea further.
+# [Chapter 14](14_when_to_stop.py) takes this idea further.
 
 # %% tags=["solution"]
 margin = conformal_quantile(predicted_calibration - y_calibration, 0.95)

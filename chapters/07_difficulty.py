@@ -541,7 +541,7 @@ say(
     f"{np.sum(inside & (y_test < 0.5))} of them. And good explanations are seldom shown to be good: "
     f"{np.mean(y_test >= 0.9):.0%} of the rows have a similarity of at least 0.9, but only "
     f"{np.mean(intervals['exp_prob'].lower >= 0.9):.1%} have an interval that lies wholly above 0.9. "
-    "[Chapter 15](15_trust_or_recompute.py) gets a sharper decision from the same calibration."
+    "[Chapter 14](14_when_to_stop.py) gets a sharper decision from the same calibration."
 )
 
 # %% [markdown]
@@ -791,13 +791,13 @@ agree(explanation.lower, intervals["exp_prob"].lower)
 #
 # The other way is to calibrate on rows that were kept out of training. The authors had already done
 # so for explanations in the form of if-then rules {cite:p}`alkhatib2022`, and for each feature's value
-# separately {cite:p}`alkhatib2023`, which [Chapter 18](18_error_bars.py) tries. New in this paper is
+# separately {cite:p}`alkhatib2023`, which [Chapter 16](16_error_bars.py) tries. New in this paper is
 # one guarantee for the whole explanation.
 #
 # ## Limits
 #
 # - **A difficulty is a guess.** The theorem protects the coverage from a bad guess, and nothing
-#   protects the width. [Chapter 14](14_tighter.py) learns the difficulty from the errors instead.
+#   protects the width. [Chapter 13](13_tighter.py) learns the difficulty from the errors instead.
 # - **Coverage is still an average over rows.** A good difficulty may even it out between easy and
 #   hard rows, but nothing promises that it will.
 # - **The intervals are symmetric, and the errors are not.** A similarity predicted to be near 1
@@ -911,7 +911,7 @@ quiz(
 # prediction can be above 1, so we cut the result off at zero and add a little. We got this idea by
 # looking at the test rows, which flatters its width on them. A fair trial would need fresh rows.
 # The same function fits `Method.calibrate`, as here, and `compare` in
-# [Chapter 21](21_open_parts.py#your-own-difficulty-on-your-own-tables), which can give it that trial.
+# [Chapter 18](18_open_parts.py#your-own-difficulty-on-your-own-tables), which can give it that trial.
 
 
 # %% tags=["solution"]

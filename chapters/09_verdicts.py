@@ -249,7 +249,7 @@ say(
     f"no scores tie, and by {span(with_ties, '.1f')} where some do. A negative number is a "
     "coverage below theory.\n\n"
     "Our splits are random, so neither check says anything about data that changes over time. "
-    "[Chapter 22](22_when_it_fails.py) looks at that case."
+    "[Chapter 20](20_when_it_fails.py) looks at that case."
 )
 
 # %% [markdown]
@@ -419,7 +419,7 @@ say(
     f"You need help most where good and poor explanations are mixed. On {len(mixed)} datasets, at "
     "least a tenth of the explanations are truly above the threshold, and at least a tenth are "
     f"below it. On the median one of these, the intervals decide only {mixed.decided.median():.0%} "
-    "of the rows. [Chapter 15](15_trust_or_recompute.py) builds a method for just this decision."
+    "of the rows. [Chapter 14](14_when_to_stop.py) builds a method for just this decision."
 )
 
 # %% [markdown]

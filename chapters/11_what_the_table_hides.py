@@ -312,7 +312,7 @@ say(
 # Every line of Table 1 explains one kind of model, XGBoost. Would the paper have found the same with
 # another? We **recorded** its five methods for two more, both from scikit-learn and with their default
 # settings: a *random forest*, which averages 100 deep trees, and a neural network with one hidden layer.
-# You can do the same with `model=` in `compare` ([Chapter 21](21_open_parts.py)).
+# You can do the same with `model=` in `compare` ([Chapter 18](18_open_parts.py)).
 
 # %% tags=["remove-input"]
 from cpshap.experiment.studies import MOST_ROWS_FOR_BLACK_BOXES
@@ -372,7 +372,7 @@ say(
 #
 # When you report that a method saves width, say also how much it saves on a typical dataset, and how
 # well it covers the worst explanations. The table does that for the paper's five methods, from one seed
-# of the recorded run. It adds our own method `best`, which [Chapter 14](14_tighter.py) builds.
+# of the recorded run. It adds our own method `best`, which [Chapter 13](13_tighter.py) builds.
 #
 # - *Mean ratio* is the method's width over `baseline`'s, as a geometric mean over the datasets.
 # - *Median ratio* is the middle one of those ratios, which a few unusual datasets cannot sway.
@@ -398,8 +398,8 @@ table(pd.DataFrame(report), digits={"Mean ratio": 2, "Median ratio": 2})
 #
 # Two later chapters offer remedies. If you can name the groups in advance,
 # {term}`Mondrian calibration` calibrates each group separately, and so gives each its own guarantee
-# ([Chapter 22](22_when_it_fails.py)). If what you fear is acting on a poor explanation,
-# [Chapter 15](15_trust_or_recompute.py) limits that risk directly.
+# ([Chapter 20](20_when_it_fails.py)). If what you fear is acting on a poor explanation,
+# [Chapter 14](14_when_to_stop.py) limits that risk directly.
 #
 # ## Limits
 #
@@ -411,7 +411,7 @@ table(pd.DataFrame(report), digits={"Mean ratio": 2, "Median ratio": 2})
 #   on different datasets.
 # - The study of other black boxes has one seed, and one untuned model of each kind.
 # - The cosine ignores the size of the values. A row whose values are all tiny can have a low cosine, and
-#   yet mislead nobody. [Chapter 21](21_open_parts.py) tries other measures of similarity.
+#   yet mislead nobody. [Chapter 18](18_open_parts.py) tries other measures of similarity.
 #
 # ## Summary
 #

@@ -2,7 +2,7 @@
 
 Shapley values add up over games, so the model's values are the surrogate's plus the difference's.
 The surrogate's cost no model call. The difference is small, so few draws estimate its values, and
-their number does not grow with the background. Chapter 17 builds this by hand.
+their number does not grow with the background. Chapter 15 builds this by hand.
 """
 
 from dataclasses import dataclass

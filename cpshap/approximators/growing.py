@@ -24,7 +24,7 @@ SEED_OFFSET = 1  # From the reference's seed, or the two would share their error
 
 @dataclass(frozen=True)
 class GrowingSample(SampleSettings):
-    """An approximator that needs no training. Chapter 16 explains and tests its settings."""
+    """An approximator that needs no training. Chapter 14 explains and tests its settings."""
 
     VERSION: ClassVar[int] = 1
 

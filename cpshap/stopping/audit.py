@@ -1,4 +1,4 @@
-"""How many rows of a batch to audit, and how many of those may fail. Chapter 17 has the proofs.
+"""How many rows of a batch to audit, and how many of those may fail. Chapter 15 has the proofs.
 
 The audit calibrates a stopping rule on rows drawn at random from the batch itself. The rule's limit
 is the `rank`-th lowest of their scores, and any other row can fail only if its score is below that.

@@ -2,7 +2,7 @@
 
 Each value has a *scale*: a guess at its error. A row's *score* is its largest error, counted in
 scales. Calibration finds the *multiplier* that most rows' scores stay within, and a bar is that
-many scales long. A poor guess makes the bars longer, and never less safe. Chapter 18 builds this by
+many scales long. A poor guess makes the bars longer, and never less safe. Chapter 16 builds this by
 hand.
 """
 

@@ -45,7 +45,7 @@ def test_the_experiment_runs_on_abalone(user):
 
 
 def test_the_own_model_chapter_runs_as_a_plain_script(user):
-    code = listings.script(ROOT / "chapters/13_own_model.py", "unfolded")
+    code = listings.script(ROOT / "chapters/12_own_model.py", "unfolded")
     assert "ConformalExplainer(" in code
     (user.work / "own_model.py").write_text(code)
     user.run("own_model.py")

@@ -52,7 +52,7 @@ def test_resnet_against_brute_force(name):
 
 
 def test_the_books_lines_for_distilbert_run_as_copied():
-    chapter = (ROOT / "chapters/20_text.py").read_text(encoding="utf-8")
+    chapter = (ROOT / "chapters/17_images_and_text.py").read_text(encoding="utf-8")
     [commented] = re.findall(r"# ```python\n(.*?)# ```", chapter, re.DOTALL)
     exec(re.sub(r"(?m)^# ?", "", commented), names := {})
     result = names["result"]

@@ -221,7 +221,7 @@ def test_search_shows_a_term_of_the_glossary_with_its_definition(browser, site):
 
 def test_the_readmes_table_of_methods_is_the_pages(folder):
     """With room for the runs that a build recomputes, which another processor rounds otherwise."""
-    page = parsed(folder / "chapters" / "14_tighter.html")
+    page = parsed(folder / "chapters" / "13_tighter.html")
     if "one of 20 datasets" in page.text:
         pytest.skip("This build has Numerai28.6, which the README's recorded figures lack.")
     [gains] = [table for table in page.select("table") if "Worst tenth" in table.text]

@@ -44,7 +44,7 @@
 # largest values, and one for the values themselves.
 #
 # We try them on Abalone's test rows. The fast values $\hat\phi$ come from the method `kernel` of
-# [Chapter 14](14_tighter.py), which is quick to fit. The true values $\phi$ are the
+# [Chapter 13](13_tighter.py), which is quick to fit. The true values $\phi$ are the
 # {term}`reference values`, which are exact for a table with so few features. `fit_explainer` returns a
 # `ConformalExplainer` that is fitted and calibrated, by default for the cosine.
 
@@ -69,7 +69,7 @@ true_values = for_cosine.reference(splits.test)
 #
 # $$
 # y_{\text{top}}=\frac{\big|\,T_k(\hat\phi)\cap T_k(\phi)\,\big|}{k}.
-# $$ (eq-21-top)
+# $$ (eq-18-top)
 #
 # The numerator counts the features that are in both sets, so the order within a set does not matter.
 # For $k=3$, the agreement can only be 0, 1/3, 2/3 or 1. The last line of the code compares our version
@@ -99,7 +99,7 @@ agree(top3, similarity.top_k(fast_values, true_values, k=3))
 #
 # $$
 # y_{\text{distance}}=1-\frac{\lVert\hat\phi-\phi\rVert}{\lVert\hat\phi\rVert+\lVert\phi\rVert}.
-# $$ (eq-21-distance)
+# $$ (eq-18-distance)
 #
 # We call this the *distance similarity*. It is 1 only when the two explanations are equal.
 
@@ -217,12 +217,12 @@ table(pd.DataFrame(reports).T[list(headers)].rename(columns=headers))
 #
 # The intervals for top-3 agreement are wide, since one wrong feature moves it by a third. For a
 # similarity with so few possible values, a threshold is more useful than an interval. With
-# `min_similarity=1` ([Chapter 15](15_trust_or_recompute.py)), you ask for all three features to be
+# `min_similarity=1` ([Chapter 14](14_when_to_stop.py)), you ask for all three features to be
 # right.
 #
 # A letter of reasons also needs the right signs. `similarity="positive4"` is like top-4 agreement, but
 # takes the four largest *positive* values, and `"negative4"` does the same for negative ones.
-# [Chapter 13](13_own_model.py#reasons-for-a-refusal) works an example.
+# [Chapter 12](12_own_model.py#reasons-for-a-refusal) works an example.
 #
 # ## Your own similarity
 #
@@ -288,7 +288,7 @@ def few_samples(rows):
 
 
 # %% [markdown]
-# The second is *leave one out*, as in [Chapter 20](20_text.py#leave-one-word-out). It masks one feature at a time, and gives that feature the amount by
+# The second is *leave one out*, as in [Chapter 17](17_images_and_text.py#leave-one-word-out). It masks one feature at a time, and gives that feature the amount by
 # which the prediction falls.
 
 
@@ -333,7 +333,7 @@ familiar = {
 # fast values. It also sees how well those values predict the model on a few masked copies of the row,
 # which are the {term}`probe`. We use 300 rows to fit, 200 to calibrate and 200 to test. Each row of the
 # first two kinds needs its reference values. For a black box over a background, that can be
-# [millions of model calls](12_cost.py#rows-that-arrive-one-by-one).
+# [millions of model calls](19_cost.py#rows-that-arrive-one-by-one).
 
 # %%
 from cpshap import ConformalExplainer
@@ -351,7 +351,7 @@ def with_intervals(explainer):
 # %% [markdown]
 # `steps=False` makes calibration quicker, and suits us because we want only intervals. Leave it out if
 # you will ask for a `min_similarity`. A doubtful row then gets more model calls
-# [step by step](16_enough_calls.py), instead of the whole reference at once.
+# [step by step](14_when_to_stop.py), instead of the whole reference at once.
 
 # %%
 test_rows = splits.test[:200]
@@ -523,7 +523,7 @@ say(
 # - A guarantee is about one similarity. If you calibrate for two at 95%, their intervals may miss on
 #   different rows. So you can be sure only of 90% for the two together.
 # - Every similarity here is one number for a whole explanation. For an error bar on each value, see
-#   `result.errors` in [Chapter 18](18_error_bars.py).
+#   `result.errors` in [Chapter 16](16_error_bars.py).
 # - Where two true values nearly tie, a tiny error changes their order, and so changes Spearman's
 #   correlation or top-$k$ agreement. If the reference is a sample, its own noise can do that too.
 # - Your functions must not change after calibration. A saved file leaves them out, so you must give the
@@ -544,9 +544,9 @@ say(
 # ## Exercises
 #
 # :::{exercise}
-# :label: ex-21-scale
+# :label: ex-18-scale
 # Suppose that the fast values are the true values times a positive number $a$. What is the distance
-# similarity of {eq}`eq-21-distance`, and for which $a$ is it at least 0.9? What do the cosine,
+# similarity of {eq}`eq-18-distance`, and for which $a$ is it at least 0.9? What do the cosine,
 # Spearman's correlation and top-3 agreement give?
 # :::
 
@@ -560,7 +560,7 @@ say(
 
 # %% [markdown]
 # :::{exercise}
-# :label: ex-21-noise
+# :label: ex-18-noise
 # Use `with_intervals` on an explainer that returns random numbers. Before you run it, predict its
 # coverage, and where its intervals will lie.
 # :::
@@ -589,7 +589,7 @@ print(f"Median upper end: {np.median(result.upper):.2f}")
 
 # %% [markdown]
 # :::{exercise}
-# :label: ex-21-choosing
+# :label: ex-18-choosing
 # A colleague calibrates fifty explainers on the same 200 rows, and keeps the one with the narrowest
 # intervals. Does the guarantee hold for that explainer?
 # :::

@@ -46,7 +46,7 @@ game = masking_game(model, rows, background=background)
 true_values = exact_values(game, rows)
 
 # %% [markdown]
-# Our estimates are the first step of the growing sample from [Chapter 16](16_enough_calls.py). Over a
+# Our estimates are the first step of the growing sample from [Chapter 14](14_when_to_stop.py). Over a
 # background, that is simple. Against each background row, it adds the features in one random order and then in reverse, and it averages what
 # each feature adds. The scatter among those results gives each value a {term}`standard error`, which is
 # a rough guess at how far off the value is.
@@ -122,7 +122,7 @@ report(width)
 # \alpha_i=\max_j\,\frac{|\hat\phi_{ij}-\phi_{ij}|}{\sigma_{ij}}, \\
 # \text{bar}_j=\alpha^*\,\sigma_j ,
 # \end{gathered}
-# $$ (eq-18-score)
+# $$ (eq-16-score)
 #
 # where $\alpha^*$ is the conformal quantile of the scores. We call it the *multiplier*.
 #
@@ -132,7 +132,7 @@ report(width)
 #
 # $$
 # \sigma_{ij}^2=0.9\,s_{ij}^2+0.1\cdot\frac1d\sum_{k} s_{ik}^2 .
-# $$ (eq-18-scale)
+# $$ (eq-16-scale)
 
 # %%
 variance = standard_errors**2
@@ -229,7 +229,7 @@ agree(result.errors, bars, tolerance=1e-4)
 # A trained explainer, such as FastSHAP, has no standard errors. All the values of a row then get one
 # scale, which is larger if the {term}`judge` has more {term}`doubt` about the row. The first values of a
 # {term}`surrogate <surrogate model>` are much the same, which is why the bars in
-# [Chapter 13](13_own_model.py#one-call) are about equally long.
+# [Chapter 12](12_own_model.py#one-call) are about equally long.
 #
 # ### What is certain?
 #
@@ -241,7 +241,7 @@ agree(result.errors, bars, tolerance=1e-4)
 # - `certain_top(k)` flags each row in which the `k` largest values would stay the largest, wherever the
 #   true values lie within their bars.
 # - `certain_top(k, sign=1)` does so for the `k` largest positive values, such as the
-#   [reasons for a refusal](13_own_model.py#reasons-for-a-refusal).
+#   [reasons for a refusal](12_own_model.py#reasons-for-a-refusal).
 
 
 # %%
@@ -292,14 +292,14 @@ show(
 # A row that stops at no step gets the {term}`reference values`. If they are exact, its bars are zero.
 # If they are a sample, there is nothing better to calibrate it against, and its multiplier comes from
 # theory: each of the $d$ values is allowed a $d$-th of the failures, and the standard errors are enlarged
-# for safety. The audited rows of [`cpshap.explain`](17_one_call.py) get such bars, and its other rows
+# for safety. The audited rows of [`cpshap.explain`](15_one_call.py) get such bars, and its other rows
 # get bars that are calibrated on the audit. Where a calibration row's own reference is a sample, we add
 # that sample's standard errors to the row's measured distances from it, before we take the score.
 #
 # ## On larger models
 #
 # The next table is **recorded** by `make benchmark`. It runs `cpshap.explain` with its defaults on 1,000
-# rows of each of the black boxes of [Chapter 12](12_cost.py), and compares 400 of the rows with a far
+# rows of each of the black boxes of [Chapter 19](19_cost.py), and compares 400 of the rows with a far
 # more precise sample. The first two columns are the certain signs of a row. *One width* is given every
 # advantage: it is the least width that, in hindsight, covers as many rows as our bars do.
 
@@ -352,7 +352,7 @@ table(pd.DataFrame(gains, index=list(rivals.values())), digits=2)
 # Our bars beat *One width*, and are about level with *One width for each row*. So the gain comes from
 # giving each row its own width. *One width, covering 95%* shows that our caution is dear: at a cosine of
 # 0.95, it makes more signs certain than we do. But nobody knows that width without the true values, and on
-# [models with a rare class](17_one_call.py#rows-with-no-audit) the caution is needed.
+# [models with a rare class](15_one_call.py#rows-with-no-audit) the caution is needed.
 #
 # ## Related work
 #
@@ -377,7 +377,7 @@ table(pd.DataFrame(gains, index=list(rivals.values())), digits=2)
 # - The promise counts all rows, and not only those that you pick. Among the rows whose top feature is
 #   called certain, more than 5% may be wrong, if such rows are few.
 # - Where the reference is a sample, the bars have no proof. We have only tested them, against
-#   [exact](17_one_call.py#rows-with-no-audit) or far more precise values.
+#   [exact](15_one_call.py#rows-with-no-audit) or far more precise values.
 # - Scales help only as far as the standard errors are good. Where a class is rare, a few passes over the
 #   background can miss the coalitions that matter. The bars still hold, but one width may then make more
 #   signs certain.
@@ -394,7 +394,7 @@ table(pd.DataFrame(gains, index=list(rivals.values())), digits=2)
 # ## Exercises
 #
 # :::{exercise}
-# :label: ex-18-bonferroni
+# :label: ex-16-bonferroni
 # Bonferroni's repair keeps a quantile for each feature, but allows each only a $d$-th of the failures.
 # Try it with `report`. How many calibration rows would it need for 100 features?
 # :::
@@ -412,7 +412,7 @@ report(quantile(misses[held], confidence=1 - 0.05 / d))
 
 # %% [markdown]
 # :::{exercise}
-# :label: ex-18-poor-scale
+# :label: ex-16-poor-scale
 # Shuffle all the scales, so that none says anything about its own value. Predict what happens
 # to the joint coverage, and to the certain signs. Then try it.
 # :::
@@ -430,7 +430,7 @@ report(poor_multiplier * shuffled[test])
 
 # %% [markdown]
 # :::{exercise}
-# :label: ex-18-top
+# :label: ex-16-top
 # A row has the values $0.30$, $-0.26$ and $0.10$, with the bars $0.03$, $0.02$ and $0.12$. Which signs
 # are certain? Is the top feature certain? Are the top two?
 # :::

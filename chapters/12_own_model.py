@@ -122,7 +122,7 @@ print(result)
 #
 # To keep that promise, `explain` *audits* the batch. It draws some rows at random, computes precise
 # values for them, and so learns how many calls the other rows need. You need no held-out rows, and it
-# does not matter where the batch came from. [Chapter 17](17_one_call.py) has the method. A batch of
+# does not matter where the batch came from. [Chapter 15](15_one_call.py) has the method. A batch of
 # fewer than 74 rows is too small to repay an audit, so all its rows get precise values. The promise is
 # then an estimate, and the printed result says so.
 #
@@ -151,7 +151,7 @@ print(f"largest mismatch {abs(result.values.sum(axis=1) - gaps).max():.0e}")
 # draws one row, chosen by position. We take the one with the lowest predicted similarity.
 #
 # The plot also shows `result.errors`, an {term}`error bar` for each value. For 95% of rows, all the
-# true values lie within their bars. [Chapter 18](18_error_bars.py) explains them.
+# true values lie within their bars. [Chapter 16](16_error_bars.py) explains them.
 
 # %% tags=["hide-input"]
 figure = result.plot(row=result.similarity.argmin())
@@ -239,7 +239,7 @@ for name, found in {"default": result, "strict": strict}.items():
 #   an error, or Python is stopped, repeat the call. It checks that the model is the same, and then pays
 #   only for what is missing.
 #
-# [Chapter 12](12_cost.py) says what to expect the bill to be.
+# [Chapter 19](19_cost.py) says what to expect the bill to be.
 #
 # ## Several columns as one player
 #
@@ -304,15 +304,15 @@ print(explainer.explain(X_test.head(3)))
 # %% [markdown]
 # The printed lines name the method that the default, `method="auto"`, chose. Their count of model
 # calls includes 128 that check whether the model has changed. For a model that `cpshap` can only call,
-# the method is `"surrogate"`, which trains a small model to imitate yours ([Chapter 17](17_one_call.py)). For a
+# the method is `"surrogate"`, which trains a small model to imitate yours ([Chapter 15](15_one_call.py)). For a
 # tree model such as XGBoost, whose splits it can read directly, the method is `"best"`, from
-# [Chapter 14](14_tighter.py). For the method of {cite:t}`alkhatib2024`, which this book
+# [Chapter 13](13_tighter.py). For the method of {cite:t}`alkhatib2024`, which this book
 # reproduces, pass `method="baseline"` or another name from
 # [Chapter 7](07_difficulty.py). The [API reference](../book/api.md) lists every option.
 #
 # Here too you may ask for a `min_similarity`. The explainer then keeps the fast values where it can,
-# and gives a doubtful row more model calls, step by step. [Chapter 15](15_trust_or_recompute.py) and
-# [Chapter 16](16_enough_calls.py) prove that on average at most 5% of rows end below the threshold.
+# and gives a doubtful row more model calls, step by step. [Chapter 14](14_when_to_stop.py) and
+# [Chapter 14](14_when_to_stop.py) prove that on average at most 5% of rows end below the threshold.
 #
 # Our fast values are good already, so we ask for a strict 0.998. By default, the reference values
 # of `calibrate` are only precise enough for thresholds up to about 0.99, so we calibrate again.
@@ -362,7 +362,7 @@ say(
 #
 # $$
 # v(S) = \frac{1}{m} \sum_{b} B(x_S, b_{\bar S}).
-# $$ (eq-13-background)
+# $$ (eq-12-background)
 #
 # This $v$ is the *game* that Shapley values share out. Each choice of stand-ins makes a different
 # game with its own true values, and the intervals are about the game that you chose. A single baseline
@@ -466,7 +466,7 @@ say(
 # `"top4"` ranks by size, and would list a point in the
 # applicant's favour. `"positive4"` scores 1 when the four largest positive values name the right
 # features, so we will ask for `min_similarity=1`. That is cheap for trees that `cpshap` can read. For a black box it
-# can take [tens of thousands of calls a row](12_cost.py#what-will-my-job-cost), so set `max_calls`.
+# can take [tens of thousands of calls a row](19_cost.py#what-will-my-job-cost), so set `max_calls`.
 #
 # We make up a lender with 14 columns, and take the applicants whom it declines.
 
@@ -555,8 +555,8 @@ print("same values:", np.allclose(again.values, delivered.values[:20]))
 # untouched rows, and compares its outputs with the ones being explained. If they differ, say because
 # a column's type has changed, you get an error that names the cause.
 #
-# For images and texts, see [Chapter 19](19_images.py) and [Chapter 20](20_text.py). To keep an
-# explainer that you already use, see [Chapter 21](21_open_parts.py).
+# For images and texts, see [Chapter 17](17_images_and_text.py) and [Chapter 17](17_images_and_text.py). To keep an
+# explainer that you already use, see [Chapter 18](18_open_parts.py).
 #
 # ## What is promised
 #
@@ -577,9 +577,9 @@ print("same values:", np.allclose(again.values, delivered.values[:20]))
 # - **A share, or a probability.** Both are averages over rows. Neither is a promise about one row, or
 #   about a group that you did not name.
 # - **Similarity.** It is about the explanation as a whole. For single values, read the error bars,
-#   which hold for the same share of rows. The cosine ignores scale; [Chapter 21](21_open_parts.py) has other measures.
+#   which hold for the same share of rows. The cosine ignores scale; [Chapter 18](18_open_parts.py) has other measures.
 # - **True values.** The values that we compare with are mostly a precise sample, and we allow for its
-#   error. That allowance is [checked, and not proved](16_enough_calls.py#when-the-reference-is-a-sample).
+#   error. That allowance is [checked, and not proved](14_when_to_stop.py#when-the-reference-is-a-sample).
 #   With no audit, for a small batch or a booster's probability, the promise rests on that alone, and is
 #   an estimate. A sum of trees, such as a forest or a boosted regressor, gets exact values.
 # - **This model and this background.** Change either, and you must start again. The values describe
@@ -605,7 +605,7 @@ print("same values:", np.allclose(again.values, delivered.values[:20]))
 # ## Exercises
 #
 # :::{exercise}
-# :label: ex-13-reuse
+# :label: ex-12-reuse
 # Rows are scarce, and a colleague suggests calibrating on the training rows. What would go wrong?
 # Try it.
 # :::
@@ -622,7 +622,7 @@ except ValueError as refusal:
 
 # %% [markdown]
 # :::{exercise}
-# :label: ex-13-shift
+# :label: ex-12-shift
 # A faulty instrument starts to lose half of all cells. Blank that share of `X_rest[500:700]` at
 # random, and call the DataFrame `faulty`. Does the coverage of `loaded` survive on its last 100 rows? Repair
 # `loaded` without calling `fit`. Store what `evaluate` then returns for those rows, or just its

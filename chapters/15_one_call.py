@@ -25,7 +25,7 @@
 # - prove that an audit keeps the promise for any batch, whatever its source;
 # - turn a promise "on average" into one "with this probability".
 #
-# This chapter uses the {term}`stopping rule` of [Chapter 16](16_enough_calls.py).
+# This chapter uses the {term}`stopping rule` of [Chapter 14](14_when_to_stop.py).
 # :::
 #
 # ## The job
@@ -92,7 +92,7 @@ print(f"mean cosine {similarity.mean():.3f}, lowest {similarity.min():.3f}")
 #
 # $$
 # \phi(f)=\phi(g)+\phi(f-g).
-# $$ (eq-17-split)
+# $$ (eq-15-split)
 #
 # We have the first term, so we need to sample only the second. One sample is an *order*. We start
 # from a random stand-in, put in the row's cells one by one in a random order, and note how much each
@@ -186,7 +186,7 @@ say(
 # ## The audit
 #
 # How many steps does each row need? Say that we want a cosine of $\tau=0.995$ for 95% of the rows.
-# A row with less is *bad*. [Chapter 16](16_enough_calls.py) gave the answer in three parts.
+# A row with less is *bad*. [Chapter 14](14_when_to_stop.py) gave the answer in three parts.
 #
 # 1. Each step of a row has a *doubt*, a rough guess at its error. The row stops at its first doubt
 #    below a *limit*. If it never stops, it gets the reference.
@@ -225,7 +225,7 @@ def share_bad(audited, rank):
 
 
 # %% [markdown]
-# We take $n=99$ and $j=5$, so that $j/(n+1)=5\%$, as in Chapter 16. We repeat the audit 10,000 times. To see what
+# We take $n=99$ and $j=5$, so that $j/(n+1)=5\%$, as in Chapter 14. We repeat the audit 10,000 times. To see what
 # the random draw is for, we also calibrate on 99 rows that are unlike the rest: those for which
 # step zero is best. That could happen by accident, with last year's rows or the top of a sorted file.
 
@@ -353,7 +353,7 @@ print(f"{result.audited.sum()} rows audited, {below:.1%} below {tau}")
 # - **The audited rows do not get exact values.** They get the surrogate's values plus a fresh sample
 #   of orders, each also taken in reverse. That sample is not shrunk, and shares nothing with the steps. It grows until
 #   its errors are small beside the threshold, and what error remains
-#   [counts against the row](16_enough_calls.py#when-the-reference-is-a-sample). The few rows with the
+#   [counts against the row](14_when_to_stop.py#when-the-reference-is-a-sample). The few rows with the
 #   lowest scores decide the limit, so their samples grow further.
 # - **It uses a little less than the 5%.** For example, with 59 audited rows it takes $j=2$, which uses
 #   3.3%. If `max_calls` cuts a row short, that row gets a weaker promise, which may fail too. The
@@ -370,7 +370,7 @@ print(f"{result.audited.sum()} rows audited, {below:.1%} below {tau}")
 #
 # "Mean" and "Worst" are the share of bad rows, over the seeds. "Unlucky" is the share of seeds with
 # more than 5% bad rows. "Importance" is the share of the intervals of
-# [`result.importance()`](13_own_model.py#one-call) that miss their true mean.
+# [`result.importance()`](12_own_model.py#one-call) that miss their true mean.
 
 # %% tags=["hide-input"]
 from cpshap.experiment import record
@@ -388,7 +388,7 @@ table(shown.rename_axis(index=None, columns=None), 1)
 say(
     f"These figures are **recorded**, from {checked['audits'].min():.0f} seeds a line, by "
     "`python -m benchmarks --only audits`. The means are below 5%, because each allowance for "
-    "error is on the safe side. [Chapter 12](12_cost.py) compares the calls with those of `shap`."
+    "error is on the safe side. [Chapter 19](19_cost.py) compares the calls with those of `shap`."
 )
 
 # %% [markdown]
@@ -446,7 +446,7 @@ say(
 # ## Limits
 #
 # - The promise is about this batch. Tomorrow's rows need an audit of their own or, if they arrive one
-#   by one, a `ConformalExplainer` ([Chapter 13](13_own_model.py#rows-that-arrive-one-by-one)).
+#   by one, a `ConformalExplainer` ([Chapter 12](12_own_model.py#rows-that-arrive-one-by-one)).
 # - It is a share of the rows, and says nothing about which rows. Pass `groups=` to have it within each
 #   group. A row's values also depend a little on the rest of its batch, through the surrogate.
 # - The allowance for a sampled reference is checked, and not proved. A rare effect that is far larger
@@ -466,7 +466,7 @@ say(
 # ## Exercises
 #
 # :::{exercise}
-# :label: ex-17-size
+# :label: ex-15-size
 # A batch has 10,000 rows, and at most 500 may be bad. With $j=5$, how many rows must you audit for an
 # assurance of 90%? How many for a batch of a million rows, with the same 5%?
 # :::
@@ -483,7 +483,7 @@ for n_batch in (10_000, 1_000_000):
 
 # %% [markdown]
 # :::{exercise}
-# :label: ex-17-again
+# :label: ex-15-again
 # A colleague dislikes the limit that one audit gave, because it makes the job dear. They run five
 # audits and keep the one with the highest limit. Is the promise kept? Try it with `draws`.
 # :::

@@ -62,9 +62,9 @@ result = cpshap.explain(game, new_images)
 print(result[:3])
 
 # %% [markdown]
-# The promise is the one that a table gets, from the same {term}`audit` ([Chapter 17](17_one_call.py)).
+# The promise is the one that a table gets, from the same {term}`audit` ([Chapter 15](15_one_call.py)).
 # A table also gets a {term}`surrogate <surrogate model>`, which saves calls. Images get none. Each image takes the steps
-# of the growing sample instead ([Chapter 16](16_enough_calls.py)), which is the method `"adaptive"`.
+# of the growing sample instead ([Chapter 14](14_when_to_stop.py)), which is the method `"adaptive"`.
 # `result.plot(row)` lays the values over the image.
 
 # %% tags=["hide-input"]
@@ -239,7 +239,7 @@ def play(model, image, top, left, side):
 # \frac{v(N) - v(\emptyset)}{|K|} & \text{if } j \in K, \\
 # 0 & \text{otherwise.}
 # \end{cases}
-# $$ (eq-19-hshap)
+# $$ (eq-17-hshap)
 
 
 # %%
@@ -320,7 +320,7 @@ show(
 # The important patches are interchangeable, so they share the total equally.
 #
 # The same reasoning holds in each small game: a quadrant's value is positive exactly when it holds
-# an important patch. So $K$ is the set of important patches, and {eq}`eq-19-hshap` gives the Shapley
+# an important patch. So $K$ is the set of important patches, and {eq}`eq-17-hshap` gives the Shapley
 # values. Let us check that on 4 × 4 images with up to five crosses.
 
 # %%
@@ -388,7 +388,7 @@ say(
 #
 # That is the paper's problem, and the paper's idea applies here too. A {term}`judge` predicts the similarity
 # $y$ from the image, the fast values and the model's output. We train the learned judge of
-# [Chapter 14](14_tighter.py) on 300 of the digits, calibrate it on 150, and test it on the rest.
+# [Chapter 13](13_tighter.py) on 300 of the digits, calibrate it on 150, and test it on the rest.
 
 # %%
 from cpshap.conformal import Calibration
@@ -462,7 +462,7 @@ say(
 # ## Exercises
 #
 # :::{exercise}
-# :label: ex-19-stand-in
+# :label: ex-17-stand-in
 # Explain the first 50 new digits again, but fill each masked patch from the mean of all the images. How
 # similar are the values to those against a blank? Which are the true ones?
 # :::
@@ -478,7 +478,7 @@ print(f"mean cosine {cosine(other.values, result.values[:50]).mean():.2f}")
 
 # %% [markdown]
 # :::{exercise}
-# :label: ex-19-two-crosses
+# :label: ex-17-two-crosses
 # Change the black box, so that it says 1 only if it sees at least *two* crosses. Put one cross in
 # each of two opposite corners. What are the exact values, and what does H-Shap return?
 # :::
@@ -499,7 +499,7 @@ print("H-Shap", h_shap(sees_two_crosses, corners, patch_side=1)[0][[0, 15]])
 
 # %% [markdown]
 # :::{exercise}
-# :label: ex-19-weights
+# :label: ex-17-weights
 # Equal shares throw away the sizes that the small games found. Suppose that each kept patch got the
 # product of its own value and its quadrant's instead. Is the method still exact on the crosses?
 # :::

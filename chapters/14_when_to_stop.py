@@ -13,7 +13,7 @@
 # with one *budget*: the same number of model calls for every row. But some rows are easy and some are
 # hard. Here each row gets model calls until its values can be trusted.
 #
-# The promise is that of [Chapter 15](15_trust_or_recompute.py). Values are *bad* if their similarity
+# The promise is that of [Chapter 14](14_when_to_stop.py). Values are *bad* if their similarity
 # to the true values is below a threshold $\tau$. At a {term}`confidence` $c$, on average at most a
 # share $1-c$ of the rows end with bad values.
 #
@@ -238,7 +238,7 @@ print(f"Stop at the first doubt below {limit:.3f}")
 #
 # The steps need not all be samples, either. We can put any fast explanation before them, as a *step
 # zero*, with a {term}`judge`'s predicted angle as its doubt. With step zero and no other step, we are
-# back at Chapter 15's choice: trust the fast values, or recompute.
+# back at Chapter 14's choice: trust the fast values, or recompute.
 #
 # In `cpshap`, `StoppingRule` calibrates a limit for each of many thresholds at once. We check its
 # limit for our threshold against our own.
@@ -320,7 +320,7 @@ print(f"Most calls:   {result.calls.max():.0f}")
 # rows that would stop are bad, `explain` sends every row to the reference. That amounts to a lower
 # limit, which can only help the promise.
 #
-# To explain a batch of rows with your own model, see [Chapter 17](17_one_call.py). There,
+# To explain a batch of rows with your own model, see [Chapter 15](15_one_call.py). There,
 # `cpshap.explain(model, X, background=rows)` calibrates this same stopping rule on a random draw from
 # the batch itself. It masks features with a {term}`background` of many rows, and a surrogate model
 # gives step zero.
@@ -333,7 +333,7 @@ print(f"Most calls:   {result.calls.max():.0f}")
 # right five largest features, the reference itself can miss.
 #
 # So the reference also reports a standard error for each of its values. Those errors include an
-# [allowance for rare effects](17_one_call.py#rows-with-no-audit) that the sample has not met. To see what errors of those
+# [allowance for rare effects](15_one_call.py#rows-with-no-audit) that the sample has not met. To see what errors of those
 # sizes could do, we *shake* the reference values: we add random errors of those sizes, and measure the
 # similarity again. We do so 48 times. Shaking works for any measure of similarity, and `explain` uses
 # it in three ways.
@@ -359,7 +359,7 @@ print(f"Most calls:   {result.calls.max():.0f}")
 # columns of Heloc, with one baseline row or with a background.
 #
 # Each line of the table names a similarity and a threshold, or says "interval" where we asked for no
-# threshold. [Chapter 21](21_open_parts.py) explains the similarities. In short, `spearman` compares
+# threshold. [Chapter 18](18_open_parts.py) explains the similarities. In short, `spearman` compares
 # ranks, `distance` also sees errors of scale, and a `top5` of 1 means the same five largest features.
 # The columns are shares of the explained rows:
 #
@@ -418,7 +418,7 @@ say(
 #   for this model and threshold.
 #
 # All the figures in this section are recorded, by `python -m benchmarks --only calls`. The plot also
-# shows `best` with `steps=False`, which is the rule of Chapter 15.
+# shows `best` with `steps=False`, which is the rule of Chapter 14.
 
 # %% tags=["hide-input"]
 recorded = record.recorded("benchmark_calls").query("dataset != 'geometric mean'")
@@ -591,7 +591,7 @@ say(
 #
 # $$
 # \mathtt{contrast}(z)=\sum_{T\text{ odd}} a_T\prod_{j\in T} z_j .
-# $$ (eq-16-terms)
+# $$ (eq-14-terms)
 #
 # In Shapley's formula, $v(S)$ and $v(\bar S)$ have opposite weights, so the values depend on the
 # contrasts alone. With every sign $+1$, the term for $T$ adds $a_T$ to $v(N)-v(\emptyset)$. By
@@ -599,17 +599,17 @@ say(
 #
 # $$
 # \phi_j=\sum_{T\ni j} a_T\,/\,|T| .
-# $$ (eq-16-shares)
+# $$ (eq-14-shares)
 #
 # **Before any call.** Take the $a_T$ to be independent and normal, with mean zero. Both
-# {eq}`eq-16-terms` and {eq}`eq-16-shares` are linear in them, so contrasts and values are jointly
+# {eq}`eq-14-terms` and {eq}`eq-14-shares` are linear in them, so contrasts and values are jointly
 # normal. We need three things: the `covariance` between two contrasts, the `cross` covariance between
 # a contrast and a value, and the variance of a value `before` any call. For coalitions with the signs
 # $z$ and $z'$, independence makes the first of these
 #
 # $$
 # \sum_{T\text{ odd}}\operatorname{Var}(a_T)\prod_{j\in T}z_jz'_j .
-# $$ (eq-16-covariance)
+# $$ (eq-14-covariance)
 #
 # Each of the three has a part for single features, and a part for interactions.
 #
@@ -648,7 +648,7 @@ say(
 # \mathtt{joint}=\sinh(\mathtt{agreement})-\mathtt{agreement}
 # $$
 #
-# Matching this to {eq}`eq-16-covariance` gives $a_T$ the variance
+# Matching this to {eq}`eq-14-covariance` gives $a_T$ the variance
 # $\mathtt{height}\prod_{j\in T}\mathtt{slopes}_j$, less $\mathtt{rates}_j$
 # if $T$ is the single feature $j$. All of this part is multiplied by the setting `interaction`.
 #
@@ -780,7 +780,7 @@ say(
 # - `shapiq` has a Gaussian process of its own, ShaplEIG {cite:p}`rundel2026`, which also chooses each
 #   next coalition. We have not measured it.
 # - This chapter's benchmark is for one baseline row. For a background of many rows,
-#   [Chapter 17](17_one_call.py) gives the method, and [Chapter 12](12_cost.py) compares its cost with
+#   [Chapter 15](15_one_call.py) gives the method, and [Chapter 19](19_cost.py) compares its cost with
 #   `shap`'s.
 #
 # ## Summary

@@ -16,8 +16,8 @@
 #
 # The paper's conclusion names four lines of future work, and the rest of the book follows them. They
 # are more difficulty functions (this chapter), deciding whether to trust an explanation
-# ([Chapter 15](15_trust_or_recompute.py)), other kinds of data ([images](19_images.py) and
-# [text](20_text.py)), and other measures of similarity ([Chapter 21](21_open_parts.py)).
+# ([Chapter 14](14_when_to_stop.py)), other kinds of data ([images](17_images_and_text.py) and
+# [text](17_images_and_text.py)), and other measures of similarity ([Chapter 18](18_open_parts.py)).
 #
 # An interval that runs from "poor" to "perfect" keeps its promise, and tells you nothing. How much
 # narrower can we make the intervals without losing {term}`coverage`, and what does it cost?
@@ -111,7 +111,7 @@ baseline = intervals(explainer.forecast(rows), y)
 # \alpha_i = |\theta_i-\hat\theta_i| \,/\, \delta_i, \\
 # \cos(\hat\theta+\alpha^*\delta) \le y \le \cos(\hat\theta-\alpha^*\delta).
 # \end{gathered}
-# $$ (eq-14-angle)
+# $$ (eq-13-angle)
 #
 # We first cut both ends to the possible angles, from 0 to $\pi$ (180°). In that range a larger angle
 # always has a smaller cosine, so the larger angle gives the *lower* end. For the same reason, this
@@ -149,7 +149,7 @@ error_regressor = error_regressor.fit(evidence[train], abs(angle - unseen))
 # %% [markdown]
 # The setting `reg:gamma` makes the second regressor's predictions positive, as a difficulty must be.
 # The two regressors are our new judge. `angular=True` says that its forecast is of an angle, so that the
-# intervals follow {eq}`eq-14-angle`.
+# intervals follow {eq}`eq-13-angle`.
 
 # %%
 forecast = Forecast(
@@ -221,7 +221,7 @@ show(
 #
 # $$
 # v(S)-v(\bar S) \approx \sum_{j\in S}\phi_j-\sum_{j\in\bar S}\phi_j .
-# $$ (eq-14-contrast)
+# $$ (eq-13-contrast)
 #
 # Why? If each feature adds a fixed amount to the output, that amount is its Shapley value, and the two
 # sides are equal. Now let two features also have a joint effect, which appears only when both are
@@ -252,7 +252,7 @@ contrasts = game(rows, coalitions) - game(rows, ~coalitions)  # rows by pairs
 # %% [markdown]
 # Next we ask what contrasts the fast values predict. `signs` has $+1$ for each feature inside a
 # coalition and $-1$ for each outside, so a matrix product gives the right-hand side of
-# {eq}`eq-14-contrast`.
+# {eq}`eq-13-contrast`.
 #
 # A row's *agreement* is the cosine between its predicted and its measured contrasts. A low agreement is
 # a sign of a poor explanation, so we add it to the judge's evidence.
@@ -270,7 +270,7 @@ probed = judged(np.column_stack([evidence, agreement]), y)
 # ## Step 3: improve the explanation
 #
 # If the probe shows that an explanation is wrong, why deliver it unchanged? Each pair gives one equation
-# like {eq}`eq-14-contrast`, which the true values nearly satisfy. So we add a *correction* to the fast
+# like {eq}`eq-13-contrast`, which the true values nearly satisfy. So we add a *correction* to the fast
 # values, to make them fit those equations as well as possible, by least squares. If several corrections
 # fit equally well, `lstsq` returns the smallest.
 #
@@ -441,13 +441,13 @@ say(
 )
 
 # %% [markdown]
-# TreeSHAP gives no interval, but [Chapter 21](21_open_parts.py) shows how to put one around any
+# TreeSHAP gives no interval, but [Chapter 18](18_open_parts.py) shows how to put one around any
 # explainer's values. So the main reason to prefer `best` on trees is that it leaves fewer poor
 # explanations.
 #
 # `ConformalExplainer` chooses a method for you by default, with `method="auto"`. It takes `best` for
-# trees that `cpshap` can read directly, by the compiled path of [Chapter 12](12_cost.py). For a model
-# that it can only call, it takes the method `surrogate` of [Chapter 17](17_one_call.py), which is made to
+# trees that `cpshap` can read directly, by the compiled path of [Chapter 19](19_cost.py). For a model
+# that it can only call, it takes the method `surrogate` of [Chapter 15](15_one_call.py), which is made to
 # save model calls. If you supply your own explainer or difficulty, it takes `best` for any model, and
 # your part replaces that part of `best`.
 #
@@ -475,9 +475,9 @@ say(
 # ## Exercises
 #
 # :::{exercise}
-# :label: ex-14-angle
+# :label: ex-13-angle
 # The interval for the angle reaches equally far to each side of $\hat\theta$. The interval for $y$ in
-# {eq}`eq-14-angle` need not be centred on the predicted similarity, $\cos\hat\theta$. Can it reach
+# {eq}`eq-13-angle` need not be centred on the predicted similarity, $\cos\hat\theta$. Can it reach
 # further above that prediction than below it?
 # :::
 
@@ -489,8 +489,8 @@ say(
 
 # %% [markdown]
 # :::{exercise}
-# :label: ex-14-pairs
-# Check {eq}`eq-14-contrast` on two toy models: one that multiplies two of Abalone's features, and one
+# :label: ex-13-pairs
+# Check {eq}`eq-13-contrast` on two toy models: one that multiplies two of Abalone's features, and one
 # that multiplies three. Use `exact_values` from `cpshap.reference` for their Shapley values. How large is
 # the gap between the two sides?
 # :::
@@ -517,7 +517,7 @@ for count in (2, 3):
 
 # %% [markdown]
 # :::{exercise}
-# :label: ex-14-calls
+# :label: ex-13-calls
 # Correct FastSHAP's values as in step 3, but with only the first 2, 4, 8 or 16 pairs. Then do the same
 # from another start, which gives every feature an equal share of the same total. Compare the mean
 # cosines on the test rows. When does starting from FastSHAP stop helping?

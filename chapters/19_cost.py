@@ -34,7 +34,7 @@
 # the models, which is an average that no single large figure can dominate. Multiply by your rows to get
 # the bill.
 #
-# - **Ours** is `cpshap.explain` with its defaults ([Chapter 17](17_one_call.py)). Every call is
+# - **Ours** is `cpshap.explain` with its defaults ([Chapter 15](15_one_call.py)). Every call is
 #   counted, set-up included. It first trains a *surrogate*, a cheap imitation of the model. It then
 #   *audits* some of the rows, to learn how many calls the others need. A batch of fewer than 74 rows
 #   is too small for an audit, and each of its rows is sampled until it is precise.
@@ -122,13 +122,13 @@ say(
     f"- **At 0.99** the control is the stronger rival. For 100 rows it is cheaper "
     f"{losses(100, 0.99, 'control')}, and for 1,000 rows {losses(1000, 0.99, 'control')}.\n"
     "- **A rare class** shows up only in a large sample. On the "
-    "[hard cases of Chapter 17](17_one_call.py#rows-with-no-audit), a batch of 10 rows at 0.95 took "
+    "[hard cases of Chapter 15](15_one_call.py#rows-with-no-audit), a batch of 10 rows at 0.95 took "
     f"from {rounded(step_calls.min())} to {rounded(step_calls.max())} calls a row.\n"
     "- **A ranking that must be exactly right** has near ties to settle. The "
-    "[four reasons](13_own_model.py#reasons-for-a-refusal) of 200 rows of Heloc took "
+    "[four reasons](12_own_model.py#reasons-for-a-refusal) of 200 rows of Heloc took "
     f"{rounded(dear['reasons: calls a row'])} calls a row.\n"
-    f"- **Texts and images** have no surrogate. On [short sentences](20_text.py) at 0.95 we take "
-    f"{texts_ratio:.1f} times the calls of the best peer. On a [photograph](19_images.py), too, a peer "
+    f"- **Texts and images** have no surrogate. On [short sentences](17_images_and_text.py) at 0.95 we take "
+    f"{texts_ratio:.1f} times the calls of the best peer. On a [photograph](17_images_and_text.py), too, a peer "
     "that is told its budget is cheaper."
 )
 
@@ -197,7 +197,7 @@ say(
 # ### Rows that arrive one by one
 #
 # An audit needs the whole batch at hand. Otherwise use a `ConformalExplainer`
-# ([Chapter 13](13_own_model.py#rows-that-arrive-one-by-one)), which pays for its set-up once. Here it
+# ([Chapter 12](12_own_model.py#rows-that-arrive-one-by-one)), which pays for its set-up once. Here it
 # has its default method, and eight of the same models: six of XGBoost and two networks. It is fitted on 1,000 rows and
 # calibrated on 200, and `calibrate` is told the `min_similarity` to come. The last line asks for no
 # threshold, and gives each row fast values with an interval. Its set-up is the dearest, because narrow
@@ -232,7 +232,7 @@ say(
     "**Recorded** by `python -m benchmarks --only one_by_one dear_options`. The calls are geometric means "
     "over the models. If you pass no `background=`, choosing one adds 256 calls for each row of `fit`, up "
     "to 4,000 rows.\n\n"
-    "With [an explainer of your own](21_open_parts.py#intervals-for-each-explainer) there is no surrogate, "
+    "With [an explainer of your own](18_open_parts.py#intervals-for-each-explainer) there is no surrogate, "
     "and every row of `fit` needs reference values too. On Heloc that set-up took "
     f"{dear['own explainer: calls to set up'] / 1e6:.0f} million calls."
 )
@@ -243,7 +243,7 @@ say(
 # | Your situation | Use |
 # |---|---|
 # | A sum of trees: a forest, a boosted regressor, or a booster's log-odds for two classes | `cpshap.explain` or TreeSHAP. Both are exact, fast and untrained |
-# | A booster's probability, roughly | TreeSHAP, with its values rescaled to add up to the probability. [Chapter 21](21_open_parts.py) gives it intervals |
+# | A booster's probability, roughly | TreeSHAP, with its values rescaled to add up to the probability. [Chapter 18](18_open_parts.py) gives it intervals |
 # | A booster's probability, closely | `cpshap.explain`, which reads the trees and needs almost no calls |
 # | A few rows, and no need for a promise | `shap`'s PermutationExplainer or SamplingExplainer |
 # | Any other model, and a batch of rows | `cpshap.explain(model, X, background=rows)` |
@@ -368,7 +368,7 @@ for m in (128, 512, 2048, 8192):
 # %% [markdown]
 # A trained explainer has no dial, so it is a single point. We time two, intervals included:
 # {term}`FastSHAP` with the paper's `baseline` method, and `best`, the explainer of
-# [Chapter 14](14_tighter.py), which evaluates 32 coalitions of each row. With one baseline row,
+# [Chapter 13](13_tighter.py), which evaluates 32 coalitions of each row. With one baseline row,
 # as here, each coalition is one model call.
 
 # %%
@@ -444,7 +444,7 @@ say(
 #
 # $$
 # \frac{T_{\text{fit}}}{T_{\text{ref}} - T_{\text{fast}}}
-# $$ (eq-12-break-even)
+# $$ (eq-19-break-even)
 #
 # explanations. We call that number the *break-even*.
 
@@ -539,7 +539,7 @@ table(spans.map(lambda value: f"{value:,.0f}" if value >= 10 else f"{value:.2f}"
 # - Times measured in a build are single runs, and the general path and `shap` get few rows. Read
 #   the figure in factors of two.
 # - The break-even counts time alone. The fast values are also less accurate;
-#   [Chapter 15](15_trust_or_recompute.py) prices recomputing the doubtful ones.
+#   [Chapter 14](14_when_to_stop.py) prices recomputing the doubtful ones.
 # - A retrained model needs a new explainer and a new calibration, so the training must be repaid
 #   within one model's lifetime.
 # - The `knn` difficulty compares each row with every training row, so its time can grow with the
@@ -557,10 +557,10 @@ table(spans.map(lambda value: f"{value:,.0f}" if value >= 10 else f"{value:.2f}"
 # ## Exercises
 #
 # :::{exercise}
-# :label: ex-12-slow-model
+# :label: ex-19-slow-model
 # A model takes one millisecond a call, whatever the batch. The reference makes 2,048 calls a row
 # and `best` makes 33. You fit and calibrate on 2,000 rows, and the rest of the training takes ten
-# seconds. Use {eq}`eq-12-break-even` to find the break-even.
+# seconds. Use {eq}`eq-19-break-even` to find the break-even.
 # :::
 
 # %% [markdown] tags=["solution"]
@@ -574,7 +574,7 @@ print(f"{(2000 * (slow + fast) + 10) / (slow - fast):,.0f} explanations")
 
 # %% [markdown]
 # :::{exercise}
-# :label: ex-12-slope
+# :label: ex-19-slope
 # Sampling theory says that an estimate's squared error falls as $1/m$. For small angles, one minus
 # the cosine is half a squared error. What slope should it have against $m$ on logarithmic axes?
 # Check on the compiled curve.

@@ -45,7 +45,7 @@
 #
 # $$
 # \hat y\pm\alpha^*_g\,\delta .
-# $$ (eq-22-mondrian)
+# $$ (eq-20-mondrian)
 #
 # A new row of group $g$ is exchangeable with the calibration rows of group $g$. So the theorem applies
 # within the group, and every group's coverage is at least $c$.
@@ -102,7 +102,7 @@ print(f"Quantile of the rows predicted young: {quantiles[1]:.3f}")
 # too small for them, and larger than the others need.
 #
 # A `ConformalExplainer` calibrates in this way when you give it `groups`, with one label for each row.
-# We check that its intervals have the same lower ends as {eq}`eq-22-mondrian`.
+# We check that its intervals have the same lower ends as {eq}`eq-20-mondrian`.
 
 # %%
 from cpshap.report.checks import agree
@@ -222,7 +222,7 @@ say(
 #
 # After a shift, the new rows are not exchangeable with the calibration rows, and the explainer's
 # guarantee is void. That goes for its intervals, and also for its promise of a `min_similarity`
-# ([Chapter 15](15_trust_or_recompute.py)).
+# ([Chapter 14](14_when_to_stop.py)).
 #
 # ### A constructed shift
 #
@@ -272,7 +272,7 @@ say(
     f"The shift takes the coverage from {before.coverage:.1%} to {after.coverage:.1%}. "
     "The explainer's `explain` gives no warning of this, because it does not compute "
     "the true similarities. You find out only by paying for reference values, as "
-    f"[`evaluate`](13_own_model.py#checking-it) does. {verdict}\n\n"
+    f"[`evaluate`](12_own_model.py#checking-it) does. {verdict}\n\n"
     f"Calibrating on heavy rows brings the coverage to {repaired.coverage:.1%}. This "
     "is one split of a few hundred rows, so it can be a few points from 95%. Nothing "
     "was retrained, so the mean cosine is no better. The intervals cover again because "
@@ -427,7 +427,7 @@ show(
 # ### A shift does not affect `cpshap.explain`
 #
 # All this trouble comes from calibrating on yesterday's rows and explaining today's. `cpshap.explain`,
-# from [Chapter 17](17_one_call.py), keeps no calibration from one batch to the next. It calibrates on an
+# from [Chapter 15](15_one_call.py), keeps no calibration from one batch to the next. It calibrates on an
 # {term}`audit`, which is a random draw from the very batch that you ask it to explain.
 #
 # Give it a batch of heavy animals, and it audits heavy animals. The random draw makes the audited rows
@@ -464,7 +464,7 @@ show(
 # ## Exercises
 #
 # :::{exercise}
-# :label: ex-22-weight
+# :label: ex-20-weight
 # Could Mondrian calibration have prepared us for the constructed shift? Use light and heavy rows as the
 # two groups, and find each group's coverage over the `resplits`.
 # :::
@@ -488,7 +488,7 @@ print(f"Coverage of heavy rows: {np.mean(heavy_covered):.1%}")
 
 # %% [markdown]
 # :::{exercise}
-# :label: ex-22-alarm
+# :label: ex-20-alarm
 # You check the intervals of 100 new rows, and raise an alarm if too many of them miss. Without a shift,
 # at most 1% of such checks may raise the alarm. How many misses should you allow, if the coverage is
 # exactly 95%? How likely is one check to catch the constructed shift?
@@ -512,7 +512,7 @@ print(f"The chance of catching our shift is {chance:.1%}.")
 
 # %% [markdown]
 # :::{exercise}
-# :label: ex-22-window
+# :label: ex-20-window
 # Try windows of 20, 100 and 400 scores on the constructed shift. What share of the first 200 heavy rows
 # does each cover? Why not always use a very short window?
 # :::

@@ -1,4 +1,4 @@
-SHIFT = "ex-13-shift"
+SHIFT = "ex-12-shift"
 # Each answer calibrates an explainer of its own. One baseline row makes that quick.
 BLANKED = """
 loaded = ConformalExplainer(model, method="kernel", baseline="mean", progress=False)
