@@ -83,6 +83,21 @@ def test_the_plot_draws_the_error_bars_and_hatches_uncertain_signs(result):
     assert "unknown" in unknown.get_xlabel() and all(bar.get_hatch() for bar in unknown.patches)
 
 
+def test_the_plot_is_warm_where_the_output_rises_and_says_what_it_leaves_out(result):
+    bars, _ = replace(result, errors=0 * result.errors).plot(3, max_features=2).axes
+    for bar in bars.patches:
+        red, _, blue, _ = bar.get_facecolor()
+        assert (red > blue) == (bar.get_width() > 0)
+    gap = result.output[3] - result.base_value - sum(bar.get_width() for bar in bars.patches)
+    assert f"{result.values.shape[1] - 2} more, in all {gap:+.2g}" in bars.get_title()
+
+
+def test_an_exact_zero_has_no_sign_and_is_not_hatched():
+    found = explain(lambda rows: rows[:, 0], np.ones((1, 2)), baseline=0.0, progress=False)
+    assert found.certain_signs().tolist() == [[True, False]]
+    assert not any(bar.get_hatch() for bar in found.plot(0).axes[0].patches)
+
+
 def test_indexing_takes_rows_by_position(result):
     mask = result.output > np.median(result.output)
     as_series = result.data.age > 50

@@ -99,13 +99,16 @@ def _draw_bars(axes: Axes, item: OneItem, labels: list[str], shown: np.ndarray) 
         axes.errorbar(values, places, xerr=errors, fmt="none", color="#222222", capsize=3)
         label += f", with {100 * item.confidence:g}% joint error bars"
     axes.set_xlabel(label)
-    if not is_certain.all():
+    if not item.is_certain.all():  # Of all the values, since a picture marks them all.
         sample = Patch(
             facecolor="white", edgecolor="#555555", hatch="///", label="Sign not certain"
         )
         axes.legend(handles=[sample], loc="best", frameon=False, fontsize=10)
 
-    axes.set_title(f"Output {item.output:.3g}, base value {item.base_value:.3g}")
+    title = f"Output {item.output:.3g}, base value {item.base_value:.3g}"
+    if len(others := np.delete(item.values, shown)):
+        title += f"\nNot shown: {len(others)} more, in all {others.sum():+z.2g}"
+    axes.set_title(title)
 
 
 def _draw_band(axes: Axes, item: OneItem) -> None:

@@ -143,14 +143,14 @@ class Result:
         return self.view.players(row, len(self.values[row]))
 
     def certain_signs(self) -> np.ndarray:
-        """True for each value whose error bar stays clear of zero, and for exact values.
+        """True for each value whose error bar stays clear of zero. A value of 0 has no sign.
 
-        It is shaped like `values`.
+        It is shaped like `values`, so for texts of different lengths it is an array of arrays.
         """
         if self.values.ndim == 2:
-            return (abs(self.values) > self.errors) | self.exact[:, None]
-        rows = zip(self.values, self.errors, self.exact, strict=True)
-        return by_item([(abs(values) > errors) | is_exact for values, errors, is_exact in rows])
+            return abs(self.values) > self.errors
+        rows = zip(self.values, self.errors, strict=True)
+        return by_item([abs(values) > errors for values, errors in rows])
 
     def certain_top(self, k: int = 1, sign: int | None = None) -> np.ndarray:
         """True for each row whose `k` largest values belong to the right players, given its bars.
@@ -222,8 +222,8 @@ class Result:
     def plot(self, row: int = 0, max_features: int = 10) -> Figure:
         """Draw the largest values of the row at that position, with error bars, and its interval.
 
-        Above them, a text is shown with coloured words, and an image with a heat map. Blue raises
-        the output and orange lowers it. A value whose sign is not certain is hatched, or as a word
+        Above them, a text is shown with coloured words, and an image with a heat map. Orange raises
+        the output and blue lowers it. A value whose sign is not certain is hatched, or as a word
         has a dotted frame.
         """
         from cpshap.explainer.plotting import plot_item  # Only now, because it loads Matplotlib.
@@ -232,7 +232,7 @@ class Result:
             position=row,
             values=self.values[row],
             errors=self.errors[row],
-            is_certain=self[row].certain_signs()[0],
+            is_certain=self[row].certain_signs()[0] | (self.errors[row] == 0),
             output=self.output[row],
             base_value=np.full(len(self), self.base_value)[row],
             confidence=self.confidence,

@@ -16,9 +16,9 @@ if TYPE_CHECKING:
     import shap
     from matplotlib.axes import Axes
 
-# Colours that a colour-blind reader can tell apart.
-RAISES = "#004488"
-LOWERS = "#D55E00"
+# The warm one raises, as in `shap`. A colour-blind reader can tell them apart.
+RAISES = "#D55E00"
+LOWERS = "#0072B2"
 
 
 class OneItem(NamedTuple):
@@ -27,7 +27,7 @@ class OneItem(NamedTuple):
     position: int
     values: np.ndarray
     errors: np.ndarray
-    is_certain: np.ndarray  # Of each value's sign.
+    is_certain: np.ndarray  # Of each value's sign, or that it is zero.
     output: float
     base_value: float
     confidence: float
