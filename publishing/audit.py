@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
-from playwright.sync_api import Browser, ConsoleMessage, Frame, Page, Response, Route
+from io import BytesIO
+
+import numpy as np
+from PIL import Image
+from playwright.sync_api import Browser, ConsoleMessage, FloatRect, Frame, Page, Response, Route
 from playwright.sync_api import TimeoutError as PlaywrightTimeout
 
 from publishing.browser import script, unfold, visit
@@ -24,6 +28,14 @@ _MOVE = """control => {
   else return control.click();
   for (const name of ["input", "change"]) control.dispatchEvent(new Event(name, { bubbles: true }));
 }"""
+
+# A flow root keeps the layout that a scrolling box has, and cuts nothing off.
+_UNCUT = """div.math { overflow: visible !important; }
+div.math mjx-container { overflow: visible !important; display: flow-root !important; }"""
+_AROUND_AN_EQUATION = 12  # Pixels above and below it.
+_VISIBLE_CHANGE = (
+    8  # Of 255 shades. A sliver lost here is a whole stroke on another screen.
+)
 
 
 def open_page(browser: Browser, site: str, page: str) -> tuple[Page, list[str]]:
@@ -61,7 +73,30 @@ def faults_on(tab: Page, screen: str) -> list[str]:
     tab.set_viewport_size({"width": width, "height": 900})
     tab.emulate_media(color_scheme=scheme)
     tab.evaluate(_SETTLE)
-    return [f"{fault} ({screen})" for fault in tab.evaluate(script("audit.js"))]
+    faults = tab.evaluate(script("audit.js"))
+    if screen == "phone":
+        faults += _equations_cut_off(tab)
+    return [f"{fault} ({screen})" for fault in faults]
+
+
+def _equations_cut_off(tab: Page) -> list[str]:
+    """A bracket can reach outside its box, so only the pixels tell whether all of it is shown."""
+
+    def pixels(clip: FloatRect, style: str = "") -> np.ndarray:
+        picture = Image.open(BytesIO(tab.screenshot(clip=clip, style=style)))
+        return np.asarray(picture.convert("L"), int)
+
+    faults = []
+    for number, equation in enumerate(tab.locator("div.math mjx-container:visible").all(), 1):
+        equation.evaluate("box => box.scrollIntoView({block: 'center', behavior: 'instant'})")
+        tab.evaluate(_SETTLE)
+        clip = equation.bounding_box()
+        clip["y"] -= _AROUND_AN_EQUATION
+        clip["height"] += 2 * _AROUND_AN_EQUATION
+        if abs(pixels(clip) - pixels(clip, _UNCUT)).max() > _VISIBLE_CHANGE:
+            faults.append(f"part of an equation is cut off: number {number} on the page")
+    tab.evaluate("scrollTo({top: 0, behavior: 'instant'})")
+    return faults
 
 
 def dead_controls(frame: Frame) -> list[str]:

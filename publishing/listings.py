@@ -1,6 +1,6 @@
 """The code that a reader copies from a chapter, and whether it runs.
 
-A reader copies either every cell on the page, or only the cells that are not folded.
+A reader copies every cell on the page, or only the unfolded ones, or those and the solutions.
 """
 
 from __future__ import annotations
@@ -24,7 +24,12 @@ from publishing.environment import anchor_folders
 REMOVED = frozenset({"remove-input", "remove-cell"})
 FOLDED = frozenset({"hide-input", "hide-cell", "solution", "check"})
 # Each listing, and the tags of the cells that it lacks.
-LISTINGS = {"page": REMOVED, "unfolded": REMOVED | FOLDED}
+LISTINGS = {
+    "page": REMOVED,
+    "unfolded": REMOVED | FOLDED,
+    "solved": REMOVED | (FOLDED - {"solution"}),
+}
+EXECUTED = ("page", "solved")  # The solutions come last, so the second starts with the unfolded.
 
 _NEED_IPYTHON = {"say", "show", "show_interactive", "table", "display"}
 _DISPLAY_MODULES = ("cpshap.report.style", "cpshap.report.interactive", "IPython")
@@ -44,7 +49,7 @@ def script(chapter: Path, listing: str) -> str:
 
 
 def faults(chapter: Path) -> list[str]:
-    """What would stop either listing, found without running it."""
+    """What would stop a listing, found without running it."""
     found = [
         f"{listing} cells: {fault}"
         for listing, without in LISTINGS.items()
@@ -94,9 +99,9 @@ def _undefined_names(sources: list[str]) -> list[str]:
 
 
 def run(chapter: Path) -> list[str]:
-    """Execute each listing as a plain script in an empty folder, and list those that fail."""
+    """Execute the listings as plain scripts in an empty folder, and list those that fail."""
     failures = []
-    for listing in LISTINGS:
+    for listing in EXECUTED:
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "copied.py")
             path.write_text(script(chapter, listing), encoding="utf-8")
@@ -116,7 +121,7 @@ def main() -> None:
     chapters = {path.stem: path for path in sorted(ROOT.glob("chapters/*.py"))}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help="by default, every chapter")
-    parser.add_argument("--run", action="store_true", help="also execute both listings")
+    parser.add_argument("--run", action="store_true", help="also execute the listings")
     args = parser.parse_args()
     if unknown := set(args.names) - set(chapters):
         parser.error(f"no chapter {', '.join(sorted(unknown))}; choose from {', '.join(chapters)}")

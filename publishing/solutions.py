@@ -1,6 +1,7 @@
 """Cells tagged "solution" are folded in the book and left out of the handouts.
 
-A cell tagged "check" follows a solution. It is folded with it, and stays in the handouts.
+A cell tagged "check" follows a solution. It stays in the handouts. The book runs it unseen,
+since its reader has given no answer.
 """
 
 from __future__ import annotations
@@ -31,6 +32,8 @@ def read_folded(text: str, fmt: str) -> NotebookNode:
                 )
             # The fold has a title of its own.
             run[0].source = run[0].source.removeprefix(_LEAD_IN).lstrip()
+            for check in (cell for cell in run if _has(cell, "check")):
+                check.metadata["tags"] = ["remove-cell"]
             start = f":::{{solution-start}} {labels[-1]}\n:class: dropdown\n:::"
             run = [new_markdown_cell(start), *run, new_markdown_cell(":::{solution-end}\n:::")]
         cells += run

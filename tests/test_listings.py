@@ -8,7 +8,7 @@ import pytest
 from publishing import ROOT, listings
 
 CHAPTERS = sorted(ROOT.glob("chapters/*.py"))
-API = (ROOT / "book/api.md").read_text(encoding="utf-8")
+API = "".join((ROOT / f"book/{page}.md").read_text(encoding="utf-8") for page in ("api", "parts"))
 AUTODOC = re.compile(r"\.\. (auto\w+|currentmodule):: *([\w.]+).*\n((?: +\S.*\n)*)")
 
 
@@ -59,6 +59,7 @@ def test_an_undocumented_name_is_found_however_it_is_imported():
 
 PLANTED = {
     "unfolded cells: Undefined name `os`": '# %% tags=["hide-input"]\nimport os\n# %%\nos.sep',
+    "solved cells: Undefined name `z`": '# %% tags=["hide-input"]\nz=1\n# %% tags=["solution"]\nz',
     "page cells: Undefined name `x`": '# %% tags=["remove-input"]\nx=1\n# %% tags=["check"]\nx',
     "page cells: Undefined name `y`": "# %%\nf = lambda: y\n# %%\nf()\n# %%\ny = 1",
     "page cells: Undefined name `display`": "# %%\ndisplay(1)",
@@ -77,4 +78,4 @@ def test_running_finds_what_names_cannot_show(tmp_path):
     chapter.write_text('# %%\nx = []\n# %% tags=["hide-input"]\nx.append(1)\n# %%\nx[0]\n')
     [failure] = listings.run(chapter)
     assert listings.faults(chapter) == []
-    assert failure.startswith("unfolded") and "IndexError" in failure
+    assert failure.startswith("solved") and "IndexError" in failure

@@ -104,6 +104,8 @@ def test_each_solution_is_folded_with_its_check_under_its_own_exercise():
     first, second = text.split("{solution-start} ")[1:]
     assert first.startswith("ex-think") and second.startswith("ex-run")
     assert re.search('"secret".*"marked".*{solution-end}.*"kept"', second, re.DOTALL)
+    [check] = [cell for cell in read_folded(CHAPTER, "py:percent").cells if "marked" in cell.source]
+    assert check.metadata["tags"] == ["remove-cell"]
 
 
 def test_a_solution_without_an_exercise_is_refused():

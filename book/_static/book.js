@@ -1,7 +1,9 @@
-// What a style sheet cannot do: pin a table's labels, fit equations, and tidy search snippets.
+// What a style sheet cannot do: pin a table's labels, fit equations, wrap printed sentences,
+// and tidy search snippets.
 (() => {
   const MOST_PINNED = 0.65; // Of a table's frame. More would leave no room for the numbers.
   const SMALLEST_EQUATION = 0.8;
+  const FULL_LINE = 65; // Letters. A longer printed line was probably broken in mid-sentence.
 
   function pinLabels(frame, table) {
     const cells = [...table.querySelectorAll("th, td")];
@@ -46,6 +48,23 @@
     if (ratio < 1) maths.style.fontSize = `${100 * Math.max(ratio, SMALLEST_EQUATION)}%`;
   }
 
+  // A printed table has padded columns, and must scroll on a phone. A printed sentence may wrap.
+  function markSentences(output) {
+    const lines = output.textContent.trimEnd().split("\n");
+    output.replaceChildren();
+    for (const [index, line] of lines.entries()) {
+      const isSentence = !line.includes("  ");
+      const goesOn = isSentence && lines[index - 1]?.length > FULL_LINE && /^[a-z\d]/.test(line);
+      if (goesOn && output.lastChild.className === "sentence") {
+        output.lastChild.append(`${line}\n`);
+      } else {
+        const span = output.appendChild(document.createElement("span"));
+        span.className = isSentence && line ? "sentence" : "";
+        span.textContent = `${line}\n`;
+      }
+    }
+  }
+
   // A snippet is plain text, so it keeps the prose and such maths as is no more than letters.
   function tidySnippets() {
     const toText = Search.htmlToText;
@@ -74,6 +93,7 @@
       table.removeAttribute("border");
     }
     document.querySelectorAll(".book-table, .pst-scrollable-table-container").forEach(watchTable);
+    document.querySelectorAll(".cell_output .stream pre").forEach(markSentences);
   });
 
   const fitEquations = () => document.querySelectorAll("div.math mjx-container").forEach(fitEquation);

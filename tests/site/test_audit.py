@@ -28,6 +28,8 @@ PLANTED = {
     "overflow": "<p style='width:500px'>Wide</p>",
     "clipped equation": "<div class='math'><mjx-container style='display:block;overflow:auto'>"
     "<mjx-math style='display:block;width:500px'>x</mjx-math></mjx-container></div>",
+    "part of an equation": "<div class='math' style='margin-top:50px'><mjx-container style='"
+    "display:block;overflow:auto'><b style='position:relative;top:-9px'>T</b></mjx-container>",
     "table hides columns": "<div style='overflow:auto'><table width='900'><td>1</table></div>",
     "link in the bar": "<div class='dropdown'><p class='admonition-title'><a href='#'>1</a></div>",
     "a formula in a sentence": "<span class='math'><mjx-container tabindex='0'>x</mjx-container>",
