@@ -40,6 +40,7 @@ parts:
       - file: book/notation
       - file: book/glossary
       - file: book/api
+      - file: book/parts
       - file: book/instructors
       - file: chapters/build_info
       - file: book/contributing

@@ -19,15 +19,12 @@
 #
 # :::{admonition} Objectives
 # :class: tip
-# - Explain a batch of rows of a scikit-learn pipeline, within a budget of model calls.
-# - Rank the columns by their importance, with intervals.
-# - Give several columns one value, and see that this is not the sum of theirs.
-# - Fit, calibrate and check a `ConformalExplainer`, for rows that come later.
-# - Choose what the values are compared with, and see how far that moves them.
-# - Get the right reasons for each refusal by a credit model.
-# - Say exactly what is promised.
+# In about 35 minutes, you will learn to:
 #
-# Time needed: about 40 minutes.
+# - explain a batch of rows of a scikit-learn pipeline, within a budget of model calls;
+# - fit, calibrate and check a `ConformalExplainer`, for rows that come later;
+# - get the right reasons for each refusal by a credit model;
+# - say exactly what is promised.
 # :::
 
 # %% tags=["hide-input"]
@@ -139,8 +136,7 @@ print(result)
 # - `recomputed` is true for a row that was given precise values, as the audited rows are.
 #
 # The values explain the probability of the second class, here "young". They share out the gap
-# between that probability and the {term}`base value`, which is the model's mean output over the
-# background.
+# between that probability and the {term}`base value`, here the model's mean output over the background.
 
 # %%
 gaps = model.predict_proba(batch)[:, 1] - result.base_value
@@ -157,9 +153,9 @@ print(f"largest mismatch {abs(result.values.sum(axis=1) - gaps).max():.0e}")
 figure = result.plot(row=result.similarity.argmin())
 show(
     "fig-own-explanation",
-    caption="The least trusted explanation in the batch. Bars to the right push towards "
-    "“young”, and the thin black lines are their error bars. A bar is hatched if its error bar "
-    "crosses zero. Below them are the predicted similarity (dot) and its interval.",
+    caption="The least trusted explanation in the batch. Orange bars push towards "
+    "“young” and blue ones away, and the thin black lines are their error bars. A bar is hatched if its "
+    "error bar crosses zero. Below them are the predicted similarity (dot) and its interval.",
     alt="A bar chart of eight Shapley values, labelled with the row's cells, above an interval near 1.",
     figure=figure,
 )
@@ -186,29 +182,14 @@ show(
 )
 
 # %% [markdown]
-# A plain mean of `abs(result.values)` could be off, because its errors need not cancel: the estimates may
-# overrate one column in every row. For the audited rows we have both the precise values and the
-# estimates that they would otherwise have got. The mean difference between the two corrects the whole
-# batch's mean, an idea called *prediction-powered inference* {cite:p}`angelopoulos2023prediction`. The interval
-# allows for the luck of the audit's draw, and for the small errors of the precise values. It is for one
-# column by itself. With no audit, or if the calls ran out, there is no correction, and the table's
-# heading calls the interval an estimate.
+# A plain mean of `abs(result.values)` could be off, because the estimates may overrate one column in every
+# row. The audited rows show by how much, and that corrects the whole batch's mean, an idea called
+# *prediction-powered inference* {cite:p}`angelopoulos2023prediction`. Each interval is for one column by
+# itself. With no audit there is no correction, and the table's heading calls the interval an estimate.
 #
-# `to_shap` hands the values to the `shap` library, whose plots then work as usual. The next figure
-# is `shap.plots.beeswarm(result.to_shap())`.
-
-# %% tags=["hide-input"]
-import shap
-
-shap.plots.beeswarm(result.to_shap(), plot_size=(6.4, 3.8), show=False)
-show(
-    "fig-own-beeswarm",
-    caption="Each dot is one row's value for one column, red where the cell is high and blue where it is low. Missing cells "
-    "are grey, and a category's colour is its code.",
-    alt="A beeswarm plot with one band of dots for each of the eight columns, widest at the top.",
-)
-
-# %% [markdown]
+# `to_shap` hands the values to the `shap` library, whose plots then work as usual:
+# `shap.plots.beeswarm(result.to_shap())`.
+#
 # ## A stricter promise, and a budget
 #
 # `min_similarity` sets the threshold, and `confidence` the share of rows that must reach it. By default
@@ -311,8 +292,8 @@ print(explainer.explain(X_test.head(3)))
 # [Chapter 7](07_difficulty.py). The [API reference](../book/api.md) lists every option.
 #
 # Here too you may ask for a `min_similarity`. The explainer then keeps the fast values where it can,
-# and gives a doubtful row more model calls, step by step. [Chapter 14](14_when_to_stop.py) and
-# [Chapter 14](14_when_to_stop.py) prove that on average at most 5% of rows end below the threshold.
+# and gives a doubtful row more model calls, step by step. [Chapter 14](14_when_to_stop.py)
+# proves that on average at most 5% of rows end below the threshold.
 #
 # Our fast values are good already, so we ask for a strict 0.998. By default, the reference values
 # of `calibrate` are only precise enough for thresholds up to about 0.99, so we calibrate again.
@@ -370,76 +351,19 @@ say(
 # it. The whole table would be the natural background, but every coalition costs one model call for
 # each background row.
 #
-# We gave `cpshap.explain` 100 training rows, which the split had shuffled.
-# A `ConformalExplainer` that is given no
-# `background=` takes 100 of the rows of `fit`, and takes more care. A random 100 can easily miss the few rows that
-# the model scores highly, so `fit` chooses them. It tries each of up to 4,000 rows as the stand-in in
-# the same 256 masked rows, and notes the model's outputs. Then it picks 100 rows whose average outputs match
-# those of all the rows.
-# {cite:t}`baniecki2025` also choose a background instead of sampling it, by matching the table's
-# distribution.
-#
-# The chosen rows are in `explainer.background_`. Their mean output, the base value, should be
-# close to that of all the rows.
-
-# %%
-for name, rows in {"background": explainer.background_, "all": fit_rows}.items():
-    mean_output = model.predict_proba(rows)[:, 1].mean()
-    print(f"{name:10} {len(rows)} rows, mean output {mean_output:.3f}")
-
-# %% [markdown]
-# For the paper's game, pass `baseline="mean"` in place of a background. How far does the choice move
-# the values? We take the values over all 600 rows as the truth, and measure three cheaper choices
-# against them: the mean row, the 100 rows that we took at random, and the 100 that `fit` chose. Exact
-# values over 600 rows would be slow, so `reference_coalitions=64` estimates them from 64 coalitions for
-# each background row.
-
-# %%
-from cpshap import shapley_values
-
-some = batch[:40]
-over_all = shapley_values(model, some, background=fit_rows, reference_coalitions=64)
-paper = ConformalExplainer(model, method="adaptive", baseline="mean").fit(fit_rows)
-choices = {
-    "The mean row": paper.reference(some),
-    "100 rows at random": true_values[:40],
-    "100 chosen by fit": explainer.reference(some),
-}
-
-# %% tags=["hide-input"]
-fig, ax = plt.subplots(figsize=(6.4, 2.6))
-jitter = np.random.default_rng(0).uniform(-0.2, 0.2, len(some))
-for height, values in enumerate(choices.values()):
-    ax.plot(
-        1 - cosine(values, over_all),
-        height + jitter,
-        "o",
-        color=COLOURS["reference"],
-        alpha=0.5,
-    )
-ax.set_yticks(range(len(choices)), choices)
-ax.invert_yaxis()
-ax.set(xscale="log", xlabel="1 − cosine to the values over all 600 rows")
-show(
-    "fig-own-backgrounds",
-    caption="Each dot is one row's true values under one choice of stand-ins. Further left is "
-    "closer to its values over the whole table, on a logarithmic scale. No interval covers this "
-    "gap, because it comes from the choice of game.",
-    alt="Three bands of dots. Those for the mean row lie furthest to the right.",
-)
+# We gave `cpshap.explain` 100 training rows, which the split had shuffled. A random 100 can miss the few
+# rows that the model scores highly. So a `ConformalExplainer` that is given no `background=` *chooses* 100
+# of the rows of `fit`, such that their average outputs on masked rows match those of all the rows.
+# ({cite:t}`baniecki2025` also choose a background, by matching the table's distribution.) They are in
+# `explainer.background_`. For the paper's game, pass `baseline="mean"` in place of a background.
 
 # %% tags=["remove-input"]
-means = [cosine(values, over_all).mean() for values in choices.values()]
 recorded = record.recorded("benchmark_stand_ins")
 recorded = recorded.pivot_table("value", "dataset", "measure")
-by_dataset = recorded.drop(["mean", "lowest"])
 say(
-    f"From top to bottom, the mean cosines here are {means[0]:.3f}, {means[1]:.3f} and "
-    f"{means[2]:.3f}. Abalone is an easy case, since both classes are common. The next table is "
-    f"**recorded** by `make benchmark`, with XGBoost on {len(by_dataset)} datasets, among them three "
-    "whose second class is rare. It gives the mean cosine to the values over all the training rows: "
-    "first averaged over the datasets, and then on the dataset where that choice does worst. Each "
-    "choice of 100 rows was made with five seeds."
+    "How far does the choice move the values? The table gives their mean cosine to the values over all "
+    f"the training rows. It is **recorded** by `make benchmark`, with XGBoost on {len(recorded) - 2} "
+    "datasets, among them three whose second class is rare, and five seeds for each choice of 100 rows."
 )
 labels = {
     "the mean row": "The mean row",
@@ -450,15 +374,11 @@ summary = recorded.loc[["mean", "lowest"], list(labels)].rename(columns=labels).
 table(
     summary.set_axis(["Average", "Worst dataset"], axis=1).rename_axis(None), digits=3
 )
-hardest = by_dataset["the default"].idxmin()
-say(
-    f"The rows chosen by `fit` do worst on the dataset `{hardest}`, where the poorest seed reaches "
-    f"{by_dataset['the default, worst seed'][hardest]:.3f}. If a class is rarer than one row in a "
-    "hundred, no 100 rows can hold their fair share of it, and a larger `background=` is worth its "
-    "calls."
-)
 
 # %% [markdown]
+# No interval covers this gap, because it comes from the choice of game. If a class is rarer than one row in a
+# hundred, no 100 rows can hold their fair share of it, and a larger `background=` is worth its calls.
+#
 # ## Reasons for a refusal
 #
 # A lender tells each declined applicant the four main reasons. These are the four largest values
@@ -516,10 +436,12 @@ say(
 )
 
 # %% [markdown]
+# So send the letters that are not `unsettled`. Do not filter them by `certain_top` of
+# [Chapter 16](16_error_bars.py), which asks a stricter question and holds back many that are right.
+#
 # A promise about a whole batch may still fail a small part of it, such as the applicants of one
 # region. Pass `groups=`, one label a row, and it holds within each group.
-
-# %% [markdown]
+#
 # ## Saving and loading
 #
 # A `ConformalExplainer` is worth keeping. `save` writes one file, without pickle and without your model. The background is made of real
@@ -555,7 +477,7 @@ print("same values:", np.allclose(again.values, delivered.values[:20]))
 # untouched rows, and compares its outputs with the ones being explained. If they differ, say because
 # a column's type has changed, you get an error that names the cause.
 #
-# For images and texts, see [Chapter 17](17_images_and_text.py) and [Chapter 17](17_images_and_text.py). To keep an
+# For images and texts, see [Chapter 17](17_images_and_text.py). To keep an
 # explainer that you already use, see [Chapter 18](18_open_parts.py).
 #
 # ## What is promised
@@ -572,7 +494,7 @@ print("same values:", np.allclose(again.values, delivered.values[:20]))
 # These are {prf:ref}`thm-audit` and {prf:ref}`thm-coverage`, and every part of them matters.
 #
 # - **Exchangeable.** New rows must come from the same source as the calibration rows, with nothing
-#   to set them apart. Drift breaks {term}`exchangeability`, and only `evaluate` will tell you. An audit
+#   to set them apart. A [shift](20_when_it_fails.py) breaks {term}`exchangeability`, and only `evaluate` will tell you. An audit
 #   needs no such assumption, but its promise ends with its batch.
 # - **A share, or a probability.** Both are averages over rows. Neither is a promise about one row, or
 #   about a group that you did not name.
@@ -600,7 +522,6 @@ print("same values:", np.allclose(again.values, delivered.values[:20]))
 #
 # - `cpshap.explain` takes a batch in your own columns and types, through any pipeline, and audits it.
 # - For rows that come later, `fit` and `calibrate` a `ConformalExplainer`, and check it with `evaluate`.
-# - The background decides what the true values are. The promise is about those.
 #
 # ## Exercises
 #

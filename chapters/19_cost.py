@@ -15,7 +15,8 @@
 #
 # :::{admonition} Objectives
 # :class: tip
-# In about 20 minutes, you will learn to:
+# In about 25 minutes, you will learn to:
+#
 # - estimate the model calls of a job before you run it;
 # - recognise when {term}`TreeSHAP` or `shap` is the better tool;
 # - compare estimators by error against time, and work out how many explanations repay a training.
@@ -35,9 +36,8 @@
 # the bill.
 #
 # - **Ours** is `cpshap.explain` with its defaults ([Chapter 15](15_one_call.py)). Every call is
-#   counted, set-up included. It first trains a *surrogate*, a cheap imitation of the model. It then
-#   *audits* some of the rows, to learn how many calls the others need. A batch of fewer than 74 rows
-#   is too small for an audit, and each of its rows is sampled until it is precise.
+#   counted, set-up included. That is the training of its {term}`surrogate <surrogate model>` and, from
+#   74 rows on, its {term}`audit`.
 # - **shap** is `shap`'s PermutationExplainer.
 # - **Best peer** is, for each model, the cheapest of six: that explainer, `shap`'s SamplingExplainer and
 #   KernelExplainer, and `LeverageSHAP`, `OddSHAP` and `RegressionMSR` from `shapiq`
@@ -127,8 +127,8 @@ say(
     "- **A ranking that must be exactly right** has near ties to settle. The "
     "[four reasons](12_own_model.py#reasons-for-a-refusal) of 200 rows of Heloc took "
     f"{rounded(dear['reasons: calls a row'])} calls a row.\n"
-    f"- **Texts and images** have no surrogate. On [short sentences](17_images_and_text.py) at 0.95 we take "
-    f"{texts_ratio:.1f} times the calls of the best peer. On a [photograph](17_images_and_text.py), too, a peer "
+    f"- **Texts and images** have no surrogate. On [short sentences](17_images_and_text.py#text) at 0.95 we take "
+    f"{texts_ratio:.1f} times the calls of the best peer. On a [photograph](17_images_and_text.py#images), too, a peer "
     "that is told its budget is cheaper."
 )
 
@@ -243,7 +243,7 @@ say(
 # | Your situation | Use |
 # |---|---|
 # | A sum of trees: a forest, a boosted regressor, or a booster's log-odds for two classes | `cpshap.explain` or TreeSHAP. Both are exact, fast and untrained |
-# | A booster's probability, roughly | TreeSHAP, with its values rescaled to add up to the probability. [Chapter 18](18_open_parts.py) gives it intervals |
+# | A booster's probability, roughly | [TreeSHAP, rescaled](13_tighter.py#on-trees-try-treeshap-first) to add up to the probability |
 # | A booster's probability, closely | `cpshap.explain`, which reads the trees and needs almost no calls |
 # | A few rows, and no need for a promise | `shap`'s PermutationExplainer or SamplingExplainer |
 # | Any other model, and a batch of rows | `cpshap.explain(model, X, background=rows)` |
@@ -290,7 +290,6 @@ from functools import partial
 import numpy as np
 import shap
 
-from cpshap.coalitions import draw
 from cpshap.experiment import fit_explainer, one_thread, prepare
 from cpshap.game import masking_game
 from cpshap.reference import Reference
@@ -312,30 +311,16 @@ def timed(work, *arguments, **options):
 
 # %% [markdown]
 # `cpshap` plays the game in two ways. The *general path* builds masked copies of a row and calls
-# the model, so it works for anything. The *compiled path* reads a tree ensemble directly. A masked
-# row mixes the row with the {term}`baseline row`, so a split matters only where those two go
-# different ways, and one walk through each tree serves every coalition. We time both paths on the same
-# 4,096 coalitions of ten rows, and check that they agree.
+# the model, so it works for anything. The *compiled path* reads a tree ensemble directly, and one walk
+# through each tree serves every coalition. That is what lets this book compute reference values for
+# every row of every dataset. Most models have no such shortcut, so we keep both prices in view.
 
 # %%
 compiled = masking_game(model, splits.train, baseline=0.0)
 general = masking_game(model, splits.train, baseline=0.0, compiled=False)
-coalitions = draw(compiled.n_features, 4096, np.random.default_rng(0))
-
-slow_seconds, slow_worth = timed(general, few, coalitions)
-fast_seconds, fast_worth = timed(compiled, few, coalitions)
-print(f"largest difference {abs(slow_worth - fast_worth).max():.0e}")
-
-# %% tags=["remove-input"]
-say(
-    f"An evaluation took {1e9 * slow_seconds / slow_worth.size:,.0f} nanoseconds on "
-    f"the general path and {1e9 * fast_seconds / fast_worth.size:,.0f} on the compiled one. That is "
-    "what lets this book compute reference values for every row of every dataset. Most models have "
-    "no such shortcut, so we keep both prices in view."
-)
 
 # %% [markdown]
-# ## Error against time
+# ### Error against time
 #
 # We measure error as one minus the {term}`cosine similarity` to a very long run of
 # {term}`KernelSHAP`, and time as seconds a row. KernelSHAP has a dial, the number of coalitions
@@ -382,19 +367,6 @@ for method in ("baseline", "best"):
     points[method] = seconds / len(result), error
 reference = point(explainers["best"].reference, rows)
 
-# %% [markdown]
-# The last contender is TreeSHAP. It is exact for {term}`log-odds`, and not for probabilities.
-# Asked for probabilities it rescales those values, and the rescaling causes the error that we plot.
-
-# %%
-tree_shap = shap.TreeExplainer(
-    model,
-    0 * few[:1],
-    feature_perturbation="interventional",
-    model_output="probability",
-)
-rescaled = point(lambda some: tree_shap.shap_values(some, check_additivity=False), rows)
-
 # %% tags=["hide-input"]
 fig, ax = plt.subplots(figsize=(6.4, 5.2))
 for name, label, colour, style in [
@@ -407,7 +379,6 @@ for found, label, colour, marker in [
     (reference, "Our reference", COLOURS["reference"], "*"),
     (points["baseline"], "FastSHAP", COLOURS["approximation"], "s"),
     (points["best"], "best", COLOURS["best"], "D"),
-    (rescaled, "TreeSHAP, rescaled", COLOURS["paper"], "^"),
 ]:
     ax.plot(
         *found, marker, color=colour, label=label, markersize=14 if marker == "*" else 9
@@ -421,7 +392,7 @@ show(
     "Along each curve the number of coalitions rises from 128 to 8,192. Training time is not "
     "included.",
     alt="Three falling curves for KernelSHAP on logarithmic axes, and single points for FastSHAP, "
-    "the best explainer, rescaled TreeSHAP and the reference.",
+    "the best explainer and the reference.",
 )
 
 # %% tags=["remove-input"]
@@ -429,14 +400,13 @@ say(
     f"FastSHAP answers in {1e6 * points['baseline'][0]:.0f} microseconds with an error of "
     f"{points['baseline'][1]:.3f}, and `best` in {1e6 * points['best'][0]:.0f} with "
     f"{points['best'][1]:.3f}. Our reference, which adds coalitions until a row's values settle, "
-    f"needs {1e6 * reference[0]:,.0f} microseconds for {reference[1]:.4f}. Rescaled TreeSHAP takes "
-    f"{1e6 * rescaled[0]:.0f} and is off by {rescaled[1]:.3f}. Of these, only KernelSHAP can buy a smaller "
+    f"needs {1e6 * reference[0]:,.0f} microseconds for {reference[1]:.4f}. Of these, only KernelSHAP can buy a smaller "
     "error with more time. On the general path each row also has a fixed cost: finding the features "
     "that do not matter, so that they get exactly zero."
 )
 
 # %% [markdown]
-# ## When is the training repaid?
+# ### When is the training repaid?
 #
 # Fitting and calibrating take the time $T_{\text{fit}}$, once. After that, a row's fast values take
 # $T_{\text{fast}}$, where its {term}`reference values` would take $T_{\text{ref}}$. So each row saves
@@ -470,60 +440,13 @@ say(
 timings = record.table("timings").query("method == 'baseline' and seed == 0")
 saving = timings.reference_seconds_a_row - timings.explain_seconds_a_row
 repaid = (timings.added_fit_seconds / saving)[saving > 0]
-peers = record.recorded("explainers").pivot_table(
-    ["mean_cosine", "seconds_a_row"], "dataset", "explainer"
-)
-accuracy = peers.mean_cosine
-seconds = peers.seconds_a_row
 say(
-    f"In the experiment's own timings, the paper's method is quicker than the compiled reference on "
-    f"{len(repaid)} of the {len(saving)} datasets that this build has times for. There its median break-even is about "
+    "In the experiment's own timings, the paper's method is quicker than the compiled reference on "
+    f"{'every dataset' if len(repaid) == len(saving) else f'all but {len(saving) - len(repaid)} of the datasets'}. There its median break-even is about "
     f"{repaid.median() / 1000:,.0f} thousand rows. XGBoost is a good "
     "test bed because the truth is cheap, and for the same reason it is not where the method is "
-    "needed.\n\n"
-    f"On trees, rescaled TreeSHAP is nearly as good as `best`, with no training. Over the recorded "
-    f"datasets (one seed) its mean cosine is {accuracy.tree_shap.mean():.3f} against "
-    f"{accuracy.best.mean():.3f}, and it is ahead on {(accuracy.tree_shap > accuracy.best).sum()} of "
-    f"{len(accuracy)}. At the median it takes {(seconds.tree_shap / seconds.best).median():.1f} times "
-    "the time of `best` with its interval."
+    "needed."
 )
-
-# %% [markdown]
-# ## How quick is the compiled path?
-#
-# `make benchmark` times `cpshap` beside its peers, on one thread each. The table has three kinds of
-# line, and each gives the lowest and the highest figure over the datasets.
-#
-# - **Game** compares the compiled path with each library's own prediction of masked copies.
-# - **Baseline** compares our reference with the KernelSHAP of `shap` and of `shapiq`, against one
-#   baseline row and with 4,096 coalitions each. One line compares it with TreeSHAP.
-# - **Background** compares it with `shap`'s over 100 background rows, where each gets the fewest
-#   coalitions that reach a mean cosine of 0.999.
-#
-# Every line but the last is a ratio, ours over the peer's. A speed of 3 means that we are three times as
-# fast. For errors and calls, below 1 is in our favour. The last line is a time, for `best`.
-
-# %% tags=["hide-input"]
-sections = ["game", "boosters", "reference", "background", "explain"]
-figures = pd.concat([record.recorded(f"benchmark_{name}") for name in sections])
-labels = {
-    "game over inplace_predict": "Game: speed over XGBoost's",
-    "game over LGBM's predict": "Game: over LightGBM's",
-    "game over HistGradientBoosting's predict": "Game: over histogram boosting's",
-    "game over GradientBoosting's predict": "Game: over classic boosting's",
-    "reference over shap": "Baseline: speed over shap's",
-    "our error over shap's": "Baseline: error over shap's",
-    "reference over shapiq": "Baseline: speed over shapiq's",
-    "our error over shapiq's": "Baseline: error over shapiq's",
-    "reference over TreeSHAP (log-odds)": "Baseline: speed over TreeSHAP's",
-    "our speed over shap's": "Background: speed over shap's",
-    "our calls over shap's": "Background: calls over shap's",
-    "milliseconds for one row": "Milliseconds for a row sent alone",
-}
-spans = figures.groupby("measure").value.agg(["min", "max"]).loc[list(labels)]
-spans = spans.rename(labels).set_axis(["Lowest", "Highest"], axis=1).rename_axis(None)
-say(f"**Recorded** on {figures.hardware.iloc[0]}, over one to three datasets a line.")
-table(spans.map(lambda value: f"{value:,.0f}" if value >= 10 else f"{value:.2f}"))
 
 # %% [markdown]
 # ## Limits
@@ -538,8 +461,7 @@ table(spans.map(lambda value: f"{value:,.0f}" if value >= 10 else f"{value:.2f}"
 #   repeats. The other peers send them all, which counts most where columns have few values.
 # - Times measured in a build are single runs, and the general path and `shap` get few rows. Read
 #   the figure in factors of two.
-# - The break-even counts time alone. The fast values are also less accurate;
-#   [Chapter 14](14_when_to_stop.py) prices recomputing the doubtful ones.
+# - The break-even counts time alone, and the fast values are also less accurate.
 # - A retrained model needs a new explainer and a new calibration, so the training must be repaid
 #   within one model's lifetime.
 # - The `knn` difficulty compares each row with every training row, so its time can grow with the
@@ -549,10 +471,8 @@ table(spans.map(lambda value: f"{value:,.0f}" if value >= 10 else f"{value:.2f}"
 #
 # - For a thousand rows or more, `cpshap.explain` needs a small part of the calls of the best peer. For a
 #   few rows it has no such lead. A surrogate with no audit is cheaper still, but can fail without a sign.
-# - KernelSHAP trades time for error. A trained explainer is one fixed, quick point.
 # - Training cannot pay until you explain about as many rows as it used, and with a quick tree
 #   model it takes many more.
-# - On trees, use `cpshap.explain` or TreeSHAP first.
 #
 # ## Exercises
 #

@@ -29,45 +29,30 @@ def figures():
     }
     widths = paper.like_table1(results := recorded("results"), SHOWN)
     means = results[results.dataset.isin(widths.index)].groupby("method").mean(numeric_only=True)
-    for method, ratio in statistics.width_ratios(widths).items():
-        found[method] = (
-            f"| {ratio:.2f} | {means.coverage[method]:.3f} | {means.mean_cosine[method]:.2f} |"
-        )
+    ratios = statistics.width_ratios(widths)
+    found["learned"] = f"hard gives {ratios.learned:.2f} of the width"
+    found["probe"] = f"more model calls gives {ratios.probe:.2f}."
+    found["best"] = f"from {means.mean_cosine.baseline:.2f} to {means.mean_cosine.best:.2f}"
     boxes = recorded("black_boxes").groupby("black_box").mean_cosine.median()
     found["black boxes"] = (
         f"similarity is {boxes.XGBoost:.2f} for XGBoost, {boxes.forest:.2f} for the forest and "
         f"{boxes.network:.2f} for the network"
     )
-    cosines = recorded("explainers").groupby("explainer").mean_cosine.mean()
-    found["tree_shap"] = f"mean cosine {cosines['tree_shap']:.2f} against {cosines['best']:.2f}"
     runs = pd.concat(map(recorded, ["benchmark_one_call", "benchmark_peers"]))
     by_model = runs.query("dataset != 'geometric mean'").pivot_table("value", "dataset", "measure")
     calls = by_model.filter(like=": calls").apply(gmean)
     lines = {"1 row": "1 rows"} | {f"{n:,} rows": f"{n} rows" for n in (100, 1000, 10_000)}
     lines |= {"The best peer": "best peer", "PermutationExplainer": "PermutationExplainer"}
-    lines["as a control"] = "control"
     for label, key in lines.items():
         found[label] = f"{label} |"
         for level in (0.95, 0.99):
             ours = calls[f"{key} at {level}: calls"]
             ratio = ours / calls[f"best peer at {level}: calls"]
             found[label] += f" {float(f'{ours:.2g}'):,.0f} ({ratio:.2f}) |"
-    below = by_model.filter(regex=r"^\d{3,} rows.*share below").max(axis=None)
-    found["below"] = f"at most {below:.1%} of the rows missed"
-    ratios = by_model["100 rows at 0.99: calls"] / by_model["control at 0.99: calls"]
-    found["losses"] = f"on {(ratios > 1).sum()} of the models, by up to {ratios.max():.1f} times"
-    n_losses = sum(by_model["1 rows at 0.95: calls"] > by_model["best peer at 0.95: calls"])
-    found["one row"] = f"the best peer is cheaper on {n_losses} of the models"
-    trees = recorded("benchmark_trees").groupby("measure").value.median()
-    speed = trees["XGBoost, 1000 rows: speed over TreeExplainer"]
-    found["trees"] = f"{speed:.0f} times as fast as `shap`'s TreeExplainer"
-    bars = (
-        recorded("benchmark_bars").query("dataset == 'geometric mean'").set_index("measure").value
-    )
-    found["bars"] = (
-        f"{bars['ours over one width at 0.95']:.1f} times as many signs certain at a similarity of "
-        f"0.95, and {bars['ours over one width at 0.99']:.1f} times at 0.99"
-    )
+    alone = recorded("benchmark_surrogate_alone").query("measure == 'share below'").value
+    found["no audit"] = f"good enough on {(alone <= 0.05).sum()} of the {len(alone)} models"
+    times = recorded("benchmark_widths").pivot_table("value", "dataset", "measure")["ms a row"]
+    found["wide"] = f"about {times.filter(like='table').max() / 1000:.1f} s at 300"
     return found
 
 

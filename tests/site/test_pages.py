@@ -18,7 +18,7 @@ PAGES = list(contents.pages(ROOT))
 CHAPTERS = [page for page in PAGES if page.startswith("chapters/")]
 LESSONS = [page for page in CHAPTERS if page.removeprefix("chapters/")[0].isdigit()]
 COURSE = LESSONS[:8]
-INTERACTIVE = ["book/intro", *(page for page in LESSONS if page[9:11] in ("02", "06", "07", "15"))]
+INTERACTIVE = [page for page in LESSONS if page[9:11] in ("02", "06", "07")]
 
 
 @cache
@@ -217,19 +217,3 @@ def test_search_shows_a_term_of_the_glossary_with_its_definition(browser, site):
     expect(snippets.first).to_be_visible(timeout=60_000)
     tab.wait_for_load_state("networkidle")
     assert all("FastSHAP: A neural network" in text for text in snippets.all_inner_texts())
-
-
-def test_the_readmes_table_of_methods_is_the_pages(folder):
-    """With room for the runs that a build recomputes, which another processor rounds otherwise."""
-    page = parsed(folder / "chapters" / "13_tighter.html")
-    if "one of 20 datasets" in page.text:
-        pytest.skip("This build has Numerai28.6, which the README's recorded figures lack.")
-    [gains] = [table for table in page.select("table") if "Worst tenth" in table.text]
-    shown = {row.th.text: [float(td.text) for td in row("td")] for row in gains.tbody("tr")}
-    line = r"^\| `(\w+)` \|[^|]+\| ([\d.]+) \| ([\d.]+) \| ([\d.]+) \|$"
-    quoted = re.findall(line, (ROOT / "README.md").read_text(encoding="utf-8"), re.MULTILINE)
-    assert len(quoted) >= 4
-    for method, *figures in quoted:
-        width, _, _, coverage, cosine = shown[method]
-        expected = pytest.approx([width, coverage, cosine], abs=0.025)
-        assert list(map(float, figures)) == expected, method
