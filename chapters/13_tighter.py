@@ -9,22 +9,15 @@
 # %% [markdown]
 # # Tighter intervals
 #
-# :::{important}
-# The reproduction ends here. From this page on, the methods, results and mistakes are ours. None of
-# them is a claim of {cite:t}`alkhatib2024`.
-# :::
-#
-# The paper's conclusion names four lines of future work, and the rest of the book follows them. They
-# are more difficulty functions (this chapter), deciding whether to trust an explanation
-# ([Chapter 14](14_when_to_stop.py)), other kinds of data ([images](17_images_and_text.py) and
-# [text](17_images_and_text.py)), and other measures of similarity ([Chapter 18](18_open_parts.py)).
-#
 # An interval that runs from "poor" to "perfect" keeps its promise, and tells you nothing. How much
 # narrower can we make the intervals without losing {term}`coverage`, and what does it cost?
 #
+# {cite:t}`alkhatib2024` leave that question to future work. So the methods, results and mistakes of this
+# chapter and the later ones are ours, and none of them is a claim of the paper.
+#
 # :::{admonition} Objectives
 # :class: tip
-# In about 45 minutes, you will learn to:
+# In about 25 minutes, you will learn to:
 #
 # - learn a row's {term}`difficulty` from data, in place of a formula;
 # - test an explanation with a few model calls, and then correct it with the same calls;
@@ -33,8 +26,8 @@
 #
 # ## Three places to improve
 #
-# Before calibration, the paper's method has two parts. The *explainer* gives a row its fast values. The
-# other part predicts how similar those are to the true values, and gives the row a difficulty. We call
+# Before calibration, [the paper's method](one_page.py) has two parts. The *explainer* gives a row its
+# fast values. The other part predicts how similar those are to the true values, and gives the row a difficulty. We call
 # that part the {term}`judge`. The paper's judge is the {term}`similarity regressor`, with one of the
 # difficulty functions of [Chapter 7](07_difficulty.py).
 #
@@ -63,7 +56,7 @@ rows = pd.concat([splits.train, splits.calibration, splits.test])
 train, held, test = np.split(range(len(rows)), [len(splits.train), -len(splits.test)])
 
 # %% [markdown]
-# We start from the paper's {term}`baseline`. As before, `fast` holds {term}`FastSHAP`'s values, and `y`
+# We start from the paper's {term}`baseline`. The array `fast` holds {term}`FastSHAP`'s values, and `y`
 # is their true similarity to the {term}`reference values`.
 
 # %%
@@ -317,20 +310,11 @@ corrected = judged(np.column_stack([evidence, better, new_agreement]), y_better)
 # ## What each step gains
 #
 # We now compare the methods of `cpshap` on all the datasets, beside the paper's `baseline` and
-# `exp_prob`. What this build did not compute comes from the {term}`recorded run`.
+# {term}`exp_prob`. What this build did not compute comes from the {term}`recorded run`.
 #
-# | Method | Explanations | Judge |
-# |---|---|---|
-# | `baseline`, `exp_prob` | FastSHAP's | The paper's |
-# | `learned` | FastSHAP's | Learned, as in step 1 |
-# | `cqr` | FastSHAP's | Two quantiles of the angle |
-# | `probe` | FastSHAP's | Learned, and sees the probe |
-# | `kernel` | From the probe alone | Learned, and sees the probe |
-# | `best` | From a network and the probe | Learned, and sees the probe |
-#
-# `kernel` and `best` **change the explanations**, so their intervals are for other similarities than
-# FastSHAP's. Their widths cannot be compared like for like with the paper's Table 1. As
-# [Chapter 11](11_what_the_table_hides.py) advised, we read each width together with the mean cosine.
+# `learned`, `cqr` and `probe` only put a new judge on FastSHAP's explanations. `kernel` and `best` **change
+# the explanations**, so their widths cannot be compared like for like with the paper's Table 1. As
+# [Chapter 11](11_what_the_table_hides.py) advises, we read each width together with the mean cosine.
 #
 # The figure shows each method's *width ratio*: its width on a dataset, divided by `baseline`'s. Further
 # left is narrower, and the scale is logarithmic.
@@ -363,10 +347,10 @@ show(
 )
 
 # %% [markdown]
-# The next table sums up each method over the datasets.
+# The table adds what the widths do not show.
 #
 # - *Mean ratio* is the geometric mean of the width ratios, which a few unusual datasets can sway.
-# - *Median ratio* is the middle ratio. It is the better guide to what a typical dataset gains.
+#   *Median ratio* is the black bar of the figure, and the better guide to a typical dataset.
 # - *Worst tenth* is the coverage among the tenth of the test rows that the method explains worst. It is
 #   the median over the datasets, in one seed of the recorded run.
 # - *Coverage* is the mean coverage of all the test rows.
@@ -389,19 +373,15 @@ table(pd.DataFrame(gains).loc[methods], digits)
 
 # %% tags=["remove-input"]
 say(
-    "**A better judge narrows the intervals around the same explanations.** The median ratio is "
-    f"{median_ratio.learned:.2f} for `learned`, and {median_ratio.probe:.2f} for `probe`. `cqr`, at "
-    f"{median_ratio.cqr:.2f}, gains nothing on a typical dataset.\n\n"
-    "**`kernel` is narrower, but not better.** Its median ratio is "
-    f"{median_ratio.kernel:.2f}, yet its mean cosine is {means.mean_cosine.kernel:.2f}, against "
-    f"FastSHAP's {means.mean_cosine.baseline:.2f}. On average its explanations are about as far "
-    "from the truth as FastSHAP's, and its judge only knows more precisely how far.\n\n"
-    "**`best` is both narrower and better.** Its median ratio is "
-    f"{median_ratio.best:.2f}, and its mean cosine is {means.mean_cosine.best:.2f}. The two go "
-    "together, because a cosine that stays near 1 has little room to vary.\n\n"
-    "**No method protects its worst rows.** All of them cover about 95% of the rows overall. But in "
-    f"its worst tenth `best` covers {worst_tenth.best:.1%}, much like `baseline` with "
-    f"{worst_tenth.baseline:.1%}. The misses still gather on the rows that you would most want to "
+    "**A better judge narrows the intervals around the same explanations**, as `learned` and `probe` "
+    f"show. `cqr`, with a median ratio of {median_ratio.cqr:.2f}, gains nothing on a typical dataset.\n\n"
+    "**`kernel` is narrower, but not better.** Its mean cosine is "
+    f"{means.mean_cosine.kernel:.2f}, against FastSHAP's {means.mean_cosine.baseline:.2f}. Its judge only "
+    "knows more precisely how far from the truth its explanations are.\n\n"
+    "**`best` is both narrower and better.** The two go together, because a cosine that stays near 1 has "
+    "little room to vary.\n\n"
+    f"**No method protects its worst rows.** In its worst tenth `best` covers {worst_tenth.best:.1%}, and "
+    f"`baseline` {worst_tenth.baseline:.1%}. The misses still gather on the rows that you would most want to "
     "be warned about."
 )
 
@@ -411,46 +391,30 @@ say(
 # All these black boxes are made of trees, so there is a rival that needs no training and no probe. It is
 # the *rescaled* {term}`TreeSHAP` of [Chapter 3](03_approximating.py), which reads exact values for the
 # log-odds off the trees, and scales them to the total that the probability's values must have.
-#
-# The table compares four explainers, in one seed of the recorded run. `tree_shap` is rescaled TreeSHAP.
-#
-# - *Mean cosine* is the mean cosine with the reference values, averaged over the datasets.
-# - *Share below 0.9* is the share of test rows whose cosine is below 0.9, averaged in the same way.
-# - *µs a row* is the processor time to explain one row, in millionths of a second. It is the median over
-#   the datasets. For all but `tree_shap`, it includes the time that the judge takes.
-
-# %% tags=["hide-input"]
-explainers = record.recorded("explainers")
-by_explainer = explainers.groupby("explainer")
-summary = {
-    "Mean cosine": by_explainer.mean_cosine.mean(),
-    "Share below 0.9": by_explainer["below_0.9"].mean(),
-    "µs a row": 1e6 * by_explainer.seconds_a_row.median(),
-}
-table(pd.DataFrame(summary).sort_values("Mean cosine"), {"µs a row": 0})
 
 # %% tags=["remove-input"]
-cosines = explainers.pivot_table("mean_cosine", index="dataset", columns="explainer")
+explainers = record.recorded("explainers").pivot_table(
+    ["mean_cosine", "below_0.9", "seconds_a_row"], "dataset", "explainer"
+)
+cosines = explainers["mean_cosine"]
+poor = explainers["below_0.9"].mean()
+seconds = explainers["seconds_a_row"]
 n_ahead = (cosines.tree_shap > cosines.best).sum()
 fit_seconds = record.recorded("timings").groupby("method").added_fit_seconds.median()
 say(
-    "**On trees, rescaled TreeSHAP is nearly as good as `best`, with no training.** It even has the "
-    f"higher mean cosine on {n_ahead} of the {len(cosines)} datasets. `best` first needs the "
-    f"training rows' reference values, and then took a median of {fit_seconds.best:.0f} seconds to "
-    "train in the recorded run."
+    "**Rescaled TreeSHAP is nearly as good as `best`.** In one seed of the recorded run, its mean cosine "
+    f"is {cosines.tree_shap.mean():.3f}, against {cosines.best.mean():.3f} for `best`, and it is ahead on "
+    f"{n_ahead} of the {len(cosines)} datasets. On the median dataset it takes "
+    f"{(seconds.tree_shap / seconds.best).median():.1f} times as long for a row as `best` does with its "
+    "interval. And `best` must first be trained. That needs the training rows' reference values, and then "
+    f"took a median of {fit_seconds.best:.0f} seconds.\n\n"
+    "TreeSHAP gives no interval, but [Chapter 18](18_open_parts.py) shows how to put one around any "
+    "explainer's values. So the main reason to prefer `best` on trees is that it leaves fewer poor "
+    f"explanations: {poor.best:.1%} of its rows have a cosine below 0.9, against {poor.tree_shap:.1%} of "
+    "TreeSHAP's."
 )
 
 # %% [markdown]
-# TreeSHAP gives no interval, but [Chapter 18](18_open_parts.py) shows how to put one around any
-# explainer's values. So the main reason to prefer `best` on trees is that it leaves fewer poor
-# explanations.
-#
-# `ConformalExplainer` chooses a method for you by default, with `method="auto"`. It takes `best` for
-# trees that `cpshap` can read directly, by the compiled path of [Chapter 19](19_cost.py). For a model
-# that it can only call, it takes the method `surrogate` of [Chapter 15](15_one_call.py), which is made to
-# save model calls. If you supply your own explainer or difficulty, it takes `best` for any model, and
-# your part replaces that part of `best`.
-#
 # ## Limits
 #
 # - We tuned the new methods, and did no such tuning for the paper's. The settings are the same for every
@@ -466,9 +430,8 @@ say(
 #
 # - `learned` predicts the angle, and learns the difficulty from its own errors. It needs no extra model
 #   call.
-# - `probe` spends a few model calls to test each explanation, which narrows the intervals further.
-# - `best` uses the same calls to correct the explanation. On average it gives the best explanations
-#   and the narrowest intervals.
+# - `probe` spends a few model calls to test each explanation, and `best` uses the same calls to correct
+#   it. On average `best` gives the best explanations and the narrowest intervals.
 # - Narrower intervals do not protect the worst rows.
 # - On trees, rescaled TreeSHAP comes close to `best` with no training.
 #
