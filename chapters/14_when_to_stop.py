@@ -7,46 +7,276 @@
 # ---
 
 # %% [markdown]
-# # Enough calls
+# # When to stop
 #
-# How many samples are enough? Everyone who estimates Shapley values asks this, and usually answers
-# with one *budget*: the same number of model calls for every row. But some rows are easy and some are
-# hard. Here each row gets model calls until its values can be trusted.
+# You have a thousand predictions to explain, and each explanation should have a
+# {term}`cosine similarity` of at least 0.99 with the true values. Some rows are easy and some are hard.
+# How much work does each one need? {cite:t}`alkhatib2024` leave such decisions to future work, in their
+# Section 6.
 #
-# The promise is that of [Chapter 14](14_when_to_stop.py). Values are *bad* if their similarity
-# to the true values is below a threshold $\tau$. At a {term}`confidence` $c$, on average at most a
-# share $1-c$ of the rows end with bad values.
+# We start with a single decision for each row: trust its fast values, or compute them again the slow
+# way. Then we put cheaper steps between those two, and let each row stop as soon as it can be trusted.
 #
 # :::{admonition} Objectives
 # :class: tip
-# In about 40 minutes, you will:
-# - see why "stop when the values settle" breaks its promise;
+# In about 40 minutes, you will learn to:
+#
+# - turn a predicted similarity into a decision, with a {term}`conformal p-value`;
+# - see why "stop when the values settle" promises nothing;
 # - calibrate a {term}`stopping rule`, and prove that one test covers all its steps;
-# - keep that promise when the reference is itself a sample;
-# - count the model calls that the rule saves.
+# - allow for the error of a reference that is itself a sample.
 # :::
 #
-# ## An estimate settles
+# ## Trust or recompute
 #
-# We need an estimate that improves in steps, and `GrowingSample` is one. Its first step calls the
-# model on a few *pairs*. A pair is a {term}`coalition` and its complement, the coalition of all the
-# other features. Each later step adds pairs, so that the sample grows by about half.
+# The *threshold* $\tau$ is the lowest similarity that you will accept. Call a row *bad* if its values
+# have a true similarity $y<\tau$. We want to deliver few bad rows, without paying for the slow
+# {term}`reference values` of every row.
 #
-# After each step, the sample gives an estimate of every Shapley value, and a cautious
-# {term}`standard error` for that estimate. [A later section](#inside-the-growing-sample) says how.
-#
-# To watch the estimates improve, we need the true values. So we take 400 rows of Abalone, which has
-# few enough features for exact values. Masked features come from one {term}`baseline row`.
+# We fit and calibrate the method `best` of [Chapter 13](13_tighter.py) on Abalone. The
+# option `steps=False` leaves the explainer two choices for a row: keep the fast values, or recompute
+# the row and deliver its reference values. We also compute the reference values of every test row,
+# but only to check the explainer's choices.
 
 # %%
 import numpy as np
 
-from cpshap.approximators.growing import GrowingSample
-from cpshap.experiment import prepare
+from cpshap.experiment import fit_explainer, prepare
+from cpshap.similarity import cosine
+
+splits, model = prepare("abalone")
+explainer = fit_explainer(splits, model, method="best", steps=False)
+true_values = explainer.reference(splits.test)
+
+# %% [markdown]
+# Suppose that we hand over the fast values of every test row. How many of those rows are bad?
+
+# %%
+tau = 0.99
+fast_values = explainer.explain(splits.test).values
+true_similarity = cosine(fast_values, true_values)
+print(f"Bad rows: {np.mean(true_similarity < tau):.1%}")
+
+# %% [markdown]
+# That is the share of bad rows if we do nothing. Now we give `explain` the threshold, as the argument
+# `min_similarity`. The explainer chooses which rows to recompute, without seeing their true values,
+# and marks those rows in `result.recomputed`.
+
+# %%
+result = explainer.explain(splits.test, min_similarity=tau)
+delivered_similarity = cosine(result.values, true_values)
+share_bad = np.mean(delivered_similarity < tau)
+print(f"Recomputed rows: {result.recomputed.mean():.1%}")
+print(f"Bad rows delivered: {share_bad:.1%}")
+
+# %% [markdown]
+# The first line is the price, and the second line is the share of bad rows that remain. This whole
+# chapter is about one *promise* for the second line: at a {term}`confidence` $c$, on average at most a
+# share $1-c$ of the rows end bad. The default is $c=95\%$, and one test set can land a few points to
+# either side of 5% [by chance](06_conformal.py#one-split-is-one-draw).
+#
+# ### A p-value for "this row is bad"
+#
+# How does `explain` choose? First it ranks the rows by how safe they look. For each row, the
+# {term}`judge` gives a predicted similarity $\hat y$. It also gives a {term}`difficulty` $\delta$,
+# which says how far off that prediction is likely to be. A row looks safe if $\hat y$ is above the
+# threshold by many times $\delta$. That number of times is the row's *trust score*:
+#
+# $$
+# t=\frac{\hat y-\tau}{\delta}
+# \quad\text{or}\quad
+# t=\frac{\arccos\tau-\hat\theta}{\delta}.
+# $$ (eq-14-trust)
+#
+# The second form is for a judge that predicts the angle $\hat\theta$ between the fast and the true
+# values, as the judge of `best` does. A small angle is good, so the subtraction is reversed.
+#
+# We compute the trust scores of the {term}`calibration rows` and of the test rows. A *forecast* holds
+# the judge's two numbers for each row: `centre` is $\hat\theta$, and `difficulty` is $\delta$.
+
+
+# %%
+def trust_score(forecast):
+    return (np.arccos(tau) - forecast.centre) / forecast.difficulty
+
+
+calibration = explainer.calibration_
+test_forecast = explainer.forecast(splits.test)
+calibration_trust = trust_score(calibration.forecast)
+test_trust = trust_score(test_forecast)
+
+# %% [markdown]
+# How high a trust score is high enough? The $n$ calibration rows can tell us, because we know which of
+# them are bad. Take a new row with the trust score $t$, and count the calibration rows that are bad
+# although they look at least as safe. If there are hardly any, we can keep the new row.
+#
+# The p-value of {cite:t}`jin2023` turns that count into a share. It adds one above and below the line,
+# for the new row itself:
+#
+# $$
+# q=\frac{1+\#\{i : y_i<\tau \text{ and } t_i\ge t\}}{n+1}.
+# $$ (eq-14-p-value)
+#
+# Here $\#$ means "the number of", and $y_i$ and $t_i$ belong to calibration row $i$. We keep the new
+# row's fast values when $q\le 1-c$.
+#
+# For example, suppose that 20 of 99 calibration rows are bad, and that 3 of those 20 look at least as
+# safe as the new row. Then $q=(1+3)/100=0.04$, so we keep the new row. Notice that we divide by all
+# the rows, and not only by the bad ones.
+#
+# The next cell computes $q$ for every test row, and compares our decisions with those of `explain`.
+
+# %%
+from cpshap.report.checks import agree
+
+confidence = 0.95
+n = len(calibration_trust)
+trust_of_bad_rows = calibration_trust[calibration.true_similarity < tau]
+counts = np.array([np.sum(trust_of_bad_rows >= t) for t in test_trust])
+q = (1 + counts) / (n + 1)
+kept = q <= 1 - confidence
+agree(kept, ~result.recomputed)
+
+# %% [markdown]
+# Our few lines keep the same rows as `explain`. We prove below that this rule keeps the promise.
+#
+# In the figure below, each dot is a test row, and the rows under the dashed line are bad. Move the
+# threshold, and watch the share kept and the share that is kept and bad.
+
+# %% tags=["hide-input"]
+import altair as alt
+import matplotlib.pyplot as plt
+import pandas as pd
+
+from cpshap.report.interactive import show_interactive
+from cpshap.report.style import COLOURS, say, show, table, use_book_style
+
+use_book_style()
+thresholds = np.arange(950, 1000) / 1000
+keeps = np.array(
+    [calibration.accepts(test_forecast, at, confidence) for at in thresholds]
+)
+slips = keeps & (true_similarity < thresholds[:, None])
+fates = ["Kept, good", "Kept, bad", "Recomputed"]
+dots = pd.DataFrame(
+    {
+        "predicted": test_forecast.similarity.clip(0.9, 0.9999).round(5),
+        "actual": true_similarity.clip(0.9, 0.9999).round(5),
+        "fates": ["".join(map(str, row)) for row in np.where(keeps, slips, 2).T],
+    }
+)
+notes = [
+    f"Kept {keep.mean():.0%}; kept and bad {slip.mean():.1%}"
+    for keep, slip in zip(keeps, slips, strict=True)
+]
+
+slider = alt.param(
+    name="tau",
+    value=tau,
+    bind=alt.binding_range(min=0.95, max=0.999, step=0.001, name="Threshold"),
+)
+# A reversed log scale of 1 - similarity spreads out the rows near 1.
+scale = alt.Scale(
+    type="log", domain=[0.0001, 0.1], reverse=True, nice=False, clamp=True
+)
+axis = alt.Axis(
+    values=[0.1, 0.01, 0.001, 0.0001], labelExpr="format(1 - datum.value, '.4~f')"
+)
+points = (
+    alt.Chart(dots)
+    .transform_calculate(
+        x="1 - datum.predicted",
+        y="1 - datum.actual",
+        fate=f"{fates}[toNumber(split(datum.fates, '')[round(1000 * tau) - 950])]",
+    )
+    .mark_point(filled=True, size=24, opacity=0.75)
+    .encode(
+        x=alt.X("x:Q", scale=scale, axis=axis, title="Predicted similarity"),
+        y=alt.Y("y:Q", scale=scale, axis=axis, title="True similarity"),
+        color=alt.Color("fate:N", legend=alt.Legend(title=None, offset=28)).scale(
+            domain=fates, range=[COLOURS["knn"], COLOURS["best"], "#BBBBBB"]
+        ),
+    )
+)
+chosen = alt.Chart(
+    pd.DataFrame({"step": thresholds, "y": 1 - thresholds, "note": notes})
+).transform_filter("abs(datum.step - tau) < 0.0005")
+line = chosen.mark_rule(strokeDash=[5, 3]).encode(y="y:Q")
+note = chosen.mark_text(align="left").encode(
+    x=alt.value(6), y=alt.value(-10), text="note:N"
+)
+show_interactive(
+    "fig-threshold",
+    (points + line + note).properties(height=300).add_params(slider),
+    caption="Abalone's test rows, on axes that stretch the similarities near 1; rows beyond an axis "
+    "sit at its edge. Raising the threshold (dashed) makes more rows bad, and the rule recomputes "
+    "more of them. This is one split, and the promise of 5% is about the average.",
+    alt="A scatter plot of true against predicted similarity, with a slider for the threshold. "
+    "Rows are coloured as kept and good, kept and bad, or recomputed.",
+)
+
+# %% [markdown]
+# ### Is the judge any use?
+#
+# Keeping many rows does not show that the judge is good: perhaps hardly any row was bad. So we compare
+# the p-value with three other rules.
+#
+# - **Keep all** never recomputes a row.
+# - **Guess** uses the p-value with random trust scores, so it recomputes rows at random.
+# - **Lower end** keeps a row when the lower end of its interval is at or above $\tau$. If such a row is
+#   bad, its true similarity lies outside its interval. By {prf:ref}`thm-coverage`, that happens to at
+#   most 5% of rows, so this rule keeps the promise too.
+#
+# The table is for `best` at a threshold of 0.99. It gives the share of test rows that keep their fast
+# values, and the share that are kept and bad. The figures are means over the datasets of the
+# {term}`recorded run`, for one seed, so a share of bad rows can pass 5% a little by chance.
+
+# %% tags=["hide-input"]
+from cpshap.experiment import record
+
+lower_end = record.recorded("trust").query("rule == 'lower_end' and seed == 0")
+runs = pd.concat([record.recorded("controls"), lower_end]).query("method == 'best'")
+means = runs.groupby(["threshold", "rule"])[["kept", "kept_and_bad"]].mean()
+at_99 = means.loc[0.99]
+at_90 = means.loc[0.9]
+names = {
+    "keep_all": "Keep all",
+    "guess": "Guess",
+    "lower_end": "Lower end",
+    "p_value": "P-value",
+}
+overview = 100 * at_99.loc[list(names)].rename(names).rename_axis("Rule")
+table(overview.set_axis(["Kept (%)", "Kept and bad (%)"], axis=1), 1)
+
+# %% tags=["remove-input"]
+say(
+    f"Guessing can keep only {at_99.kept.guess:.0%} of the rows, and the p-value keeps "
+    f"{at_99.kept.p_value:.0%}. The gap between those two shares is what the judge is worth. At a lax "
+    "threshold the credit goes to the fast values instead: at 0.9, only "
+    f"{at_90.kept_and_bad.keep_all:.1%} of the rows are bad to begin with.\n\n"
+    "The lower end is wasteful. An interval's 5% must cover every kind of miss, even a row that is "
+    "better than predicted. The p-value spends the whole 5% on the one mistake that matters here."
+)
+
+# %% [markdown]
+# ## Steps in between
+#
+# With only two choices, a row that is a little doubtful pays for the whole reference. It would be
+# cheaper to improve the row's values in *steps*, and to stop as soon as they are good enough.
+#
+# `GrowingSample` is an estimate that improves in steps. Its first step calls the model on a few
+# {term}`pairs <paired sampling>`, each a {term}`coalition` with its complement. Each later step adds
+# pairs, so that the sample grows by about half. After each step, it estimates every Shapley value, and
+# gives that estimate a cautious {term}`standard error`. It resembles {term}`KernelSHAP`, but also fits
+# the joint effects of features, which KernelSHAP treats as noise.
+#
+# To watch the estimates improve, we take 400 rows of Abalone and compute their exact values. Masked
+# features come from one {term}`baseline row`.
+
+# %%
 from cpshap.game import masking_game
 from cpshap.reference import exact_values
 
-splits, model = prepare("abalone")
 game = masking_game(model, splits.train, baseline=0.0)
 rows = splits.calibration[:400]
 exact = exact_values(game, rows)
@@ -57,6 +287,8 @@ exact = exact_values(game, rows)
 # (rows, steps, features).
 
 # %%
+from cpshap.approximators.growing import GrowingSample
+
 sample = GrowingSample()
 session = sample.start(game, rows)
 everyone = np.arange(len(rows))
@@ -65,35 +297,23 @@ values = np.stack([step.values for step in steps], axis=1)
 errors = np.stack([step.errors for step in steps], axis=1)
 
 # %% [markdown]
-# For each step we want to know the cost and the quality. The cost is two calls for each pair so far,
-# and one call for the unmasked row. The quality is the {term}`cosine similarity` to the exact values.
+# Each step has a cost and a quality. The cost is two calls for each pair so far, and one call for the
+# unmasked row. The quality is the similarity to the exact values. The figure follows two of the rows.
 
 # %%
-from cpshap.similarity import cosine
-
 calls = 2 * np.array(sample.sizes(game)) + 1
 similarity = cosine(values, exact[:, None])  # Shaped (rows, steps).
-for step, cost in enumerate(calls):
-    print(f"{cost:3d} calls: mean similarity {similarity[:, step].mean():.4f}")
-
-# %% [markdown]
-# Each line is one step, and more calls give better values on average. But the mean hides how much the
-# rows differ. The figure follows two of them.
 
 # %% tags=["hide-input"]
-import matplotlib.pyplot as plt
-import pandas as pd
-
-from cpshap.report.style import COLOURS, say, show, table, use_book_style
-
-use_book_style()
 ranked = np.argsort(np.arccos(similarity[:, :6]) @ calls[:6])
 fig, axes = plt.subplots(1, 2, sharex=True)
 for ax, row, title in zip(
     axes, ranked[[20, -8]], ["An easy row", "A hard row"], strict=True
 ):
     for feature, name in zip(
-        np.argsort(-abs(exact[row])), ["knn", "best", "exp_prob"], strict=False
+        np.argsort(-abs(exact[row])),
+        ["learned", "sim_to_null", "exp_prob"],
+        strict=False,
     ):
         ax.plot(calls, values[row, :, feature], "o-", color=COLOURS[name], markersize=4)
         ax.axhline(exact[row, feature], color=COLOURS[name], linestyle=":")
@@ -103,24 +323,22 @@ axes[0].set_ylabel("Shapley value")
 show(
     "fig-settling",
     caption="The estimates of each row's three largest values approach the exact values (dotted). A "
-    "budget that suits the hard row is wasted on the easy one.",
+    "number of calls that suits the hard row is wasted on the easy one.",
     alt="Two line charts. On the left the lines are level almost at once; on the right they wander "
     "before they settle.",
 )
 
 # %% [markdown]
-# ## Settled is not the same as right
+# ### Settled is not the same as right
 #
-# We want a similarity of at least $\tau=0.99$ for 95% of the rows. For a new row we have no exact
-# values, so a {term}`stopping rule` must decide from the sample alone when to stop. A row that stops
-# at no step gets the {term}`reference values`, which here cost a call for every coalition.
+# For a new row we have no exact values, so a {term}`stopping rule` must decide from the sample alone
+# when to stop. A row that stops at no step gets the reference values, which here cost a call for every
+# coalition.
 #
 # We will try several rules, so we first write a function that tests one. It takes two arrays of the
 # shape (rows, steps): whether the rule lets the row stop at that step, and the true similarity there.
 
 # %%
-tau = 0.99
-confidence = 0.95
 calls_with_reference = calls[-1] + 2**game.n_features
 
 
@@ -152,7 +370,7 @@ print(f"{mean_calls:.0f} calls a row, and {share_bad:.1%} of the rows end bad")
 #   hardly move, although they are wrong.
 # - The rule looks again and again, and stops at the first small move. One small move may be luck.
 #
-# A stricter limit on the move would help, but how strict? The {term}`calibration rows` can tell us.
+# A stricter limit on the move would help, but how strict? Again the calibration rows can tell us.
 #
 # ## Calibrate the limit
 #
@@ -188,7 +406,7 @@ doubts = np.arctan2(error_lengths, value_lengths)  # Shaped (rows, steps).
 # s=\min\{u_k : k \text{ is a new low},\ y_k<\tau\},
 # $$ (eq-stopping-score)
 #
-# or infinity if the row has no bad record.
+# or infinity if the row has no bad new low.
 #
 # A row can end bad only if its score is below the limit. So we want a limit with at most a share $1-c$
 # of the scores below it. We sort the scores of the $n$ calibration rows, and take the $j$-th smallest
@@ -199,9 +417,9 @@ doubts = np.arctan2(error_lengths, value_lengths)  # Shaped (rows, steps).
 # %%
 def calibrated_limit(doubts, similarity):
     lowest_so_far = np.minimum.accumulate(doubts, axis=1)
-    is_record = doubts <= lowest_so_far
+    is_new_low = doubts <= lowest_so_far
     is_bad = similarity < tau
-    scores = np.where(is_record & is_bad, doubts, np.inf).min(axis=1)
+    scores = np.where(is_new_low & is_bad, doubts, np.inf).min(axis=1)
     j = int((len(scores) + 1) * (1 - confidence))
     return np.sort(scores)[j - 1]
 
@@ -226,35 +444,37 @@ print(f"Stop at the first doubt below {limit:.3f}")
 #
 # **A score below the limit is rare.** The limit is the $j$-th smallest calibration score. So if the new
 # row has $s<\lambda$, fewer than $j$ of the other $n$ scores are at or below $s$. Call such a score
-# *low*. Of any $n+1$ scores, tied or not, at most $j$ are low: once the scores are sorted, each one
+# *small*. Of any $n+1$ scores, tied or not, at most $j$ are small: once the scores are sorted, each one
 # after the first $j$ has at least $j$ others at or below it.
 #
 # Every score is the same function of its own row, so the $n+1$ scores are exchangeable, and each has
-# the same chance of being low. For the new row, that chance is at most $j/(n+1)\le 1-c$.
+# the same chance of being small. For the new row, that chance is at most $j/(n+1)\le 1-c$.
 # :::
 #
 # The proof never counts the steps, so looking often needs no correction. Nor does the proof assume
-# that the doubt is a good guess.
+# that the doubt is a good guess. A poor doubt costs calls, but does not break the promise.
 #
-# The steps need not all be samples, either. We can put any fast explanation before them, as a *step
-# zero*, with a {term}`judge`'s predicted angle as its doubt. With step zero and no other step, we are
-# back at Chapter 14's choice: trust the fast values, or recompute.
+# The theorem also covers the p-value. Let the fast values be the only step, and let a row's doubt be
+# minus its trust score. The count in {eq}`eq-14-p-value` is then the number of calibration scores at or
+# below the new row's doubt. So $q\le 1-c$ says that there are fewer than $j$ of those, which means that
+# the doubt is below $\lambda$.
 #
-# In `cpshap`, `StoppingRule` calibrates a limit for each of many thresholds at once. We check its
-# limit for our threshold against our own.
+# In `cpshap`, `StoppingRule` calibrates a limit for each of many thresholds at once. We check its limit
+# for our threshold against our own.
 
 # %%
-from cpshap.report.checks import agree
 from cpshap.stopping import StoppingRule
 
 rule = StoppingRule.calibrate(doubts[:200], similarity[:200], confidence=confidence)
 agree(limit, rule.limits[rule.thresholds == tau], tolerance=1e-3)
 
 # %% [markdown]
-# The two limits differ only by rounding. Now we test the theorem on three kinds of doubt:
+# ### Which doubt?
+#
+# We test the theorem on three kinds of doubt:
 #
 # - **One budget** knows nothing about the row, and just falls with each step. All rows then stop at
-#   the same step.
+#   the same step, and so get the same number of calls.
 # - **Last move** is the move, which broke the promise when we guessed its limit.
 # - **Standard errors** is the doubt that we have just calibrated.
 #
@@ -283,515 +503,156 @@ found = found.groupby("Doubt", sort=False).mean() * [1, 100]
 table(found, 1)
 
 # %% tags=["remove-input"]
-cost_of = found["Calls a row"]
+cheapest = found["Calls a row"].idxmin()
 say(
     "With a calibrated limit, every kind of doubt ends with at most 5% bad rows, up to the noise of "
-    "the resplits. The choice of doubt only sets the cost: the standard errors take "
-    f"{cost_of['Standard errors']:.0f} calls a row, the last move takes {cost_of['Last move']:.0f}, "
-    f"and one budget takes {cost_of['One budget']:.0f}."
+    "the resplits. The choice of doubt only sets the cost, and here the cheapest is "
+    f"“{cheapest}”."
 )
 
 # %% [markdown]
 # ## The short way
 #
-# `ConformalExplainer` takes these steps for you when you give `explain` a `min_similarity`. The method
-# `"best"` uses its trained fast values as step zero. The method `"adaptive"` has no step zero, so it
-# is the rule that we have just built by hand. We calibrate `"adaptive"` on 200 rows, and explain 300
-# test rows. `result.calls` holds the model calls of each row.
+# `ConformalExplainer` takes these steps for you when you give `explain` a `min_similarity`, unless you
+# passed `steps=False`. The method `"adaptive"` is the rule that we have just built by hand. The method
+# `"best"` puts its fast values before the samples, as a {term}`step zero` whose doubt comes from the
+# judge. We calibrate `"adaptive"` on 200 rows, and explain 300 test rows. `result.calls` holds the model
+# calls of each row.
 
 # %%
 from cpshap import ConformalExplainer
 
-explainer = ConformalExplainer(model, method="adaptive", baseline=0.0, progress=False)
-explainer.fit(splits.train)
-explainer.calibrate(splits.calibration[:200])
-result = explainer.explain(splits.test[:300], min_similarity=tau)
+adaptive = ConformalExplainer(model, method="adaptive", baseline=0.0, progress=False)
+adaptive.fit(splits.train)
+adaptive.calibrate(splits.calibration[:200])
+result = adaptive.explain(splits.test[:300], min_similarity=tau)
 print(f"Fewest calls: {result.calls.min():.0f}")
 print(f"Median calls: {np.median(result.calls):.0f}")
 print(f"Most calls:   {result.calls.max():.0f}")
 
 # %% [markdown]
-# The easiest row stops long before the hardest, and no row had a budget fixed in advance.
-#
-# With `min_similarity`, `result.lower` repeats the promise. It is $\tau$ for a row that stopped at a
-# step, and 1 for a row that got exact values.
-#
-# `explain` adds one safeguard, for a threshold that the steps seldom reach. If most of the calibration
-# rows that would stop are bad, `explain` sends every row to the reference. That amounts to a lower
-# limit, which can only help the promise.
-#
-# To explain a batch of rows with your own model, see [Chapter 15](15_one_call.py). There,
-# `cpshap.explain(model, X, background=rows)` calibrates this same stopping rule on a random draw from
-# the batch itself. It masks features with a {term}`background` of many rows, and a surrogate model
-# gives step zero.
-#
+# The easiest row stops long before the hardest, and no row had a budget fixed in advance. Does that save
+# calls on wider tables too?
+
+# %% tags=["remove-input"]
+from scipy.stats import gmean
+
+recorded = record.recorded("benchmark_calls").query("dataset != 'geometric mean'")
+at_each = recorded.pivot_table("value", "dataset", "measure")
+no_steps = at_each["best at 0.99: calls"] / at_each["no steps at 0.99: calls"]
+stopping = at_each["adaptive at 0.99: calls"] / at_each["one budget at 0.99: calls"]
+n_too_hard = stopping.isna().sum()
+stopping = stopping.dropna()
+say(
+    f"We **recorded** the calls of {len(at_each)} black boxes with 21 to 40 features, at a threshold of "
+    "0.99, with `python -m benchmarks --only calls`. As a geometric mean over the models, `best` with "
+    f"steps took {gmean(no_steps):.0%} of the calls that it took without them.\n\n"
+    "Most of that gain comes from the growing sample, and not from stopping each row separately. On "
+    f"{len(stopping)} of the models, one budget for all rows could keep the promise too. There `adaptive` "
+    f"took {gmean(stopping):.0%} of that budget's calls, and was the dearer of the two on "
+    f"{(stopping > 1).sum()}. On the remaining {n_too_hard} models, even the last step was too small a "
+    "budget. Many rows then pay for the reference, and another library's estimator with a larger budget "
+    "was cheaper than ours. "
+    "[Chapter 19](19_cost.py) says what to expect a whole job to cost."
+)
+
+# %% [markdown]
 # ## When the reference is a sample
 #
 # Our argument used exact values twice: to know each calibration row's $y_k$, and to say that a
-# recomputed row has similarity 1. Above 12 features the reference is a sample, unless the model is a sum of
-# trees. A sample has an error of its own. That error hardly matters when we ask for a cosine of 0.95. When we ask for 0.999, or for the
-# right five largest features, the reference itself can miss.
+# recomputed row has similarity 1. Above 12 features the reference is a sample, unless the model is a sum
+# of trees, and a sample has an error of its own. That error hardly matters when we ask for a cosine of
+# 0.95. When we ask for 0.999, or for the right five largest features, the reference itself can miss.
 #
-# So the reference also reports a standard error for each of its values. Those errors include an
-# [allowance for rare effects](15_one_call.py#rows-with-no-audit) that the sample has not met. To see what errors of those
+# So the reference also reports a standard error for each of its values. To see what errors of those
 # sizes could do, we *shake* the reference values: we add random errors of those sizes, and measure the
-# similarity again. We do so 48 times. Shaking works for any measure of similarity, and `explain` uses
-# it in three ways.
+# similarity again. Shaking works for [any measure of similarity](18_open_parts.py#other-similarities),
+# and `explain` uses it in three ways.
 #
-# 1. **The reference's error counts against a calibration row.** The shakes give 48 angles between the
-#    row's estimate and its reference. We take the distance from their median to the farther of their
-#    two quartiles, and add that distance to the measured angle. A rough reference thus makes the row
-#    look worse, and the limit stricter.
-# 2. **A recomputed row's reference is refined.** We shake the reference with one and a half times its
-#    standard errors, or more at a confidence above 95%. If any shake has a similarity below $\tau$ to the unshaken values, we double the
-#    sample and try again. Once the sample would cost over half as much as exact values, the row gets
-#    exact values.
+# 1. **The reference's error counts against a calibration row.** We add the spread of the shaken angles
+#    to the row's measured angle. A rough reference thus makes the row look worse, and the limit
+#    stricter. So for a very strict threshold, pass `min_similarity` to `calibrate` as well, which makes
+#    the calibration rows' reference values more precise.
+# 2. **A recomputed row's reference is refined.** We shake it harder than its standard errors call for.
+#    If any shake has a similarity below $\tau$ to the unshaken values, we double the sample and try
+#    again. Once the sample would cost over half as much as exact values, the row gets exact values.
 # 3. **A near tie is reported.** If the fifth and sixth largest values are almost equal, no sample may
 #    be able to say which is larger. So the doubling ends at a cap on calls. The row is then marked
-#    `unsettled`, and its `lower` is the least similarity among the shakes. The cap is about two million
-#    calls over a background, and an eighth of that against one baseline row.
-#
-# A calibration row's reference also uses new coalitions, and not those of training. Otherwise a
-# trained explainer would share the reference's errors, and would look better than it is.
+#    {term}`unsettled`, and its `lower` is the least similarity among the shakes.
 #
 # Standard errors are only estimates, so all this is a precaution and not a theorem. We therefore check
 # it on four games whose exact values we can still compute. The games use the first 14 or the first 20
-# columns of Heloc, with one baseline row or with a background.
-#
-# Each line of the table names a similarity and a threshold, or says "interval" where we asked for no
-# threshold. [Chapter 18](18_open_parts.py) explains the similarities. In short, `spearman` compares
-# ranks, `distance` also sees errors of scale, and a `top5` of 1 means the same five largest features.
-# The columns are shares of the explained rows:
-#
-# - **Outside**: the true similarity is not between the row's `lower` and `upper`. This share should be
-#   at most 5%.
-# - **Recomputed**: the row went on to the reference.
-# - **Unsettled**: the row's reference could not vouch for the threshold, here because of the cap on calls.
-#
-# Each figure is a mean over the four games, the methods `best` and `adaptive`, and four resplits. The
-# figures are recorded, by `python -m benchmarks --only promise`.
-
-# %% tags=["hide-input"]
-from cpshap.experiment import record
-
-checked = record.recorded("benchmark_promise")
-names = checked.measure.str.extract(r"(?P<method>\w+), (?P<asked>.+): (?P<figure>.+)")
-checked = checked.join(names)
-means = checked.pivot_table("value", "asked", "figure", sort=False)
-headers = {
-    "outside": "Outside (%)",
-    "recomputed": "Recomputed (%)",
-    "unsettled": "Unsettled (%)",
-}
-shares = 100 * means[list(headers)].rename(columns=headers)
-table(shares.rename_axis(index="Promise", columns=None), 1)
+# columns of Heloc, with one baseline row or with a {term}`background`. We ask the methods `best` and
+# `adaptive` for several similarities and thresholds, and count the rows that are *outside*: their true
+# similarity is not between their `lower` and `upper`. At most 5% should be.
 
 # %% tags=["remove-input"]
-outside = checked.query("figure == 'outside'").value
+checked = record.recorded("benchmark_promise")
+parts = checked.measure.str.extract(r"(?P<method>\w+), (?P<asked>.+): (?P<figure>.+)")
+checked = checked.join(parts)
+outside = checked.query("figure == 'outside'")
+by_request = outside.groupby("asked").value.mean()
 reference_missed = checked.query("figure == 'outside and recomputed'").value.mean()
 say(
-    f"The largest mean share outside is {shares['Outside (%)'].max():.1f}%. For a single game and "
-    f"method, the largest is {outside.max():.1%}; four resplits leave about a point of noise in such "
-    "a share. The refined reference itself seldom misses: rows that were recomputed and still fell "
-    f"outside make up {reference_missed:.2%} of all rows."
-)
-
-# %% [markdown]
-# A strict threshold sends many rows to the reference. One reason is that the calibration rows' own
-# reference values are too rough to show that a step reached so high a similarity.
-# `calibrate(X, min_similarity=0.999)` refines the calibration rows' reference values too.
-#
-# ## Against the best single budget
-#
-# Does stopping save calls, compared with the estimators of other libraries? We call those estimators
-# our *peers*. They are `shap`'s KernelExplainer, and `LeverageSHAP`, `OddSHAP` and `RegressionMSR`
-# from `shapiq` 1.8 {cite:p}`muschalik2024`.
-#
-# The benchmark has eight models: six are XGBoost, and two are neural networks. Every estimator sees
-# the model as a black box, and masks features with **one baseline row**. The promise is a cosine of
-# 0.95, or of 0.99, for 95% of the rows.
-#
-# - **Our calls** are those of `ConformalExplainer`, with the method `best` or `adaptive`. We fit it on
-#   1,000 rows and calibrate it on 200. We report its mean calls over 300 test rows.
-# - **A peer's calls** are one budget for all rows. We raise the budget by factors of $\sqrt2$, until
-#   one of the peers keeps the promise on the same 200 calibration rows. That peer is the *best peer*
-#   for this model and threshold.
-#
-# All the figures in this section are recorded, by `python -m benchmarks --only calls`. The plot also
-# shows `best` with `steps=False`, which is the rule of Chapter 14.
-
-# %% tags=["hide-input"]
-recorded = record.recorded("benchmark_calls").query("dataset != 'geometric mean'")
-figures = recorded.pivot_table("value", "dataset", "measure", sort=False)
-marks = {
-    "best": ("best", "o", "best"),
-    "adaptive": ("adaptive", "s", "knn"),
-    "peer": ("Best peer", "D", "paper"),
-    "no steps": ("best, no steps", "x", "neutral"),
-}
-fig, axes = plt.subplots(1, 2, sharex=True, sharey=True, figsize=(6.4, 4.2))
-for ax, level in zip(axes, [0.95, 0.99], strict=True):
-    for key, (label, marker, colour) in marks.items():
-        cost = figures[f"{key} at {level}: calls"]
-        ax.plot(cost, figures.index, marker, color=COLOURS[colour], label=label)
-    ax.set(xscale="log", xlabel="Model calls a row", title=f"Cosine {level}")
-ax.invert_yaxis()
-fig.legend(*ax.get_legend_handles_labels(), loc="outside upper center", ncols=4)
-show(
-    "fig-calls",
-    caption="Recorded calls for the same promise, on a log scale; farther left is cheaper. Each line "
-    "is a model, named after its dataset. Without steps, every doubtful row pays for the whole "
-    "reference.",
-    alt="Two dot plots with a line for each model. Our two methods lie mostly to the left of the best "
-    "peer, and the method without steps mostly far to its right.",
-)
-
-# %% [markdown]
-# ### Where we win, and where we lose
-#
-# For each model, we divide our calls by the best peer's calls. A *ratio* below 1 means that we are
-# cheaper. The table has a line for each of our methods at each threshold.
-#
-# - **Mean ratio** is the geometric mean over all eight models. In a geometric mean, a ratio of 2 and a
-#   ratio of 1/2 cancel.
-# - **Worst ratio** is the largest of the eight.
-# - **Models lost** counts the models on which the peer is cheaper.
-# - **Bad** is the share of test rows that end below the threshold, as a mean over the models. It
-#   should be at most 5%, but can exceed that by chance.
-
-# %% tags=["hide-input"]
-from scipy.stats import gmean
-
-ratios_of = {}
-summary = {}
-for level in (0.95, 0.99):
-    for method in ("best", "adaptive"):
-        key = f"{method} at {level}"
-        ratios = figures[f"{key}: calls"] / figures[f"peer at {level}: calls"]
-        ratios_of[key] = ratios
-        summary[key] = {
-            "Mean ratio": gmean(ratios),
-            "Worst ratio": ratios.max(),
-            "Models lost": (ratios > 1).sum(),
-            "Bad (%)": 100 * figures[f"{key}: share below"].mean(),
-        }
-summary = pd.DataFrame(summary).T
-table(summary, {"Mean ratio": 2, "Worst ratio": 2, "Models lost": 0, "Bad (%)": 1})
-
-
-# %% tags=["remove-input"]
-def listed(names):
-    *first, last = names
-    return f"{', '.join(first)} and {last}" if first else last
-
-
-for level in (0.95, 0.99):
-    sentences = [f"**At a cosine of {level}.**"]
-    for method in ("best", "adaptive"):
-        ratios = ratios_of[f"{method} at {level}"]
-        lost = ratios.index[ratios > 1]
-        if len(lost):
-            sentences.append(
-                f"A peer is cheaper than `{method}` on {len(lost)} of the {len(ratios)} models: "
-                f"{listed(lost)}. At worst, `{method}` makes {ratios.max() - 1:.0%} more calls "
-                "than the peer."
-            )
-        else:
-            sentences.append(
-                f"`{method}` is cheaper than every peer on all {len(ratios)} models."
-            )
-    say(" ".join(sentences))
-
-# %% [markdown]
-# ### The estimator, or the stopping?
-#
-# We differ from the peers in two ways: we have another estimator, the growing sample, and we stop each
-# row separately. To tell the two apart, we treat the growing sample as a peer. It gets one budget for
-# all rows: the first of its steps that keeps the promise on the calibration rows.
-
-# %% tags=["remove-input"]
-stopping = ratios_of["adaptive at 0.99"]
-one_budget = figures["one budget at 0.99: calls"] / figures["peer at 0.99: calls"]
-left_out = one_budget.index[one_budget.isna()]
-one_budget = one_budget.dropna()
-stopping_there = stopping[one_budget.index]
-say(
-    f"At a cosine of 0.99, there is such a step for {len(one_budget)} of the {len(stopping)} models. "
-    f"On those models, the growing sample with one budget has a mean ratio of {gmean(one_budget):.2f}. "
-    f"Stopping each row separately, as `adaptive` does, has a mean ratio of "
-    f"{gmean(stopping_there):.2f}, and is dearer than one budget on "
-    f"{(stopping_there > one_budget).sum()} of them. So the estimator earns much of our gain."
-)
-if len(left_out):
-    n_lost = (stopping[left_out] > 1).sum()
-    say(
-        f"Those two means flatter us, because they leave out {listed(left_out)}. There, even our "
-        "last step is not good enough as one budget, and a peer is cheaper than `adaptive` on "
-        f"{'each' if n_lost == len(left_out) else n_lost} of the models left out. Over all "
-        f"{len(stopping)} models, the mean ratio of `adaptive` is {gmean(stopping):.2f}."
-    )
-
-# %% [markdown]
-# ### What the ratios leave out
-#
-# The ratios count only the calls for explaining. They leave out the calls for setting up, and they
-# leave out time. The next table has both.
-#
-# - **Set-up** is the model calls for fitting and calibrating, in millions, as a median over the
-#   models. Nearly all are for reference values.
-# - **Rows to repay** is how many rows we must explain before the calls saved equal the set-up. It is
-#   also a median over the models, and a model on which the peer is cheaper counts as "never".
-# - **Our time** is the processor time that `explain` spends outside the model, on its own arithmetic.
-# - **Model's time** is the processor time inside the model. Both times are in milliseconds a row, as
-#   means over the models.
-
-# %% tags=["hide-input"]
-costs = {}
-for level in (0.95, 0.99):
-    for method in ("best", "adaptive"):
-        key = f"{method} at {level}"
-        costs[key] = {
-            "Set-up (millions)": figures[f"{method}: calls to set up"].median() / 1e6,
-            "Rows to repay": figures[f"{key}: ahead from row"].median(),
-            "Our time (ms)": figures[f"{key}: own ms"].mean(),
-            "Model's time (ms)": figures[f"{key}: model ms"].mean(),
-        }
-costs = pd.DataFrame(costs).T
-table(costs, dict(zip(costs, [1, 0, 2, 2], strict=True)))
-
-# %% tags=["remove-input"]
-repay = costs["Rows to repay"]
-say(
-    f"For the median model, the set-up pays for itself after {round(repay.min(), -2):,.0f} to "
-    f"{round(repay.max(), -2):,.0f} rows, depending on the method and the threshold. This comparison "
-    "charges the peer nothing for finding its budget. In practice, finding that budget would take "
-    "the same calibration rows and their reference values.\n\n"
-    "The two times show that calls are not seconds. These models are so quick that our own "
-    "arithmetic takes longer than the calls. Saving calls saves time when the model is slow."
-)
-
-# %% [markdown]
-# ## Inside the growing sample
-#
-# The promise does not depend on this section, but the cost does. The section is about the game with
-# one baseline row. Over a background, the steps simply average random orders of the features.
-#
-# KernelSHAP fits one effect for each feature, and treats every interaction between features as noise.
-# The growing sample expects interactions. It treats the size of each interaction as random, and
-# expects larger sizes among the features that have mattered so far. It then asks which Shapley values
-# are most likely, given the calls that it has made. A model of that kind is called a *Gaussian
-# process*.
-#
-# ::::{admonition} The derivation, in the names of `cpshap/approximators/gaussian_process.py`
-# :class: dropdown
-# **Contrasts.** Write a coalition as a vector of `signs`, $z_j=+1$ if feature $j$ is inside it and
-# $-1$ if not. Its `contrast` is $v(S)-v(\bar S)$. Any function of the signs can be written as a
-# sum of their products, with one coefficient $a_T$ for each set $T$ of features. Going from $S$ to
-# $\bar S$ negates every sign, so the products of an even number of signs cancel in a contrast:
-#
-# $$
-# \mathtt{contrast}(z)=\sum_{T\text{ odd}} a_T\prod_{j\in T} z_j .
-# $$ (eq-14-terms)
-#
-# In Shapley's formula, $v(S)$ and $v(\bar S)$ have opposite weights, so the values depend on the
-# contrasts alone. With every sign $+1$, the term for $T$ adds $a_T$ to $v(N)-v(\emptyset)$. By
-# symmetry, the features of $T$ share that equally:
-#
-# $$
-# \phi_j=\sum_{T\ni j} a_T\,/\,|T| .
-# $$ (eq-14-shares)
-#
-# **Before any call.** Take the $a_T$ to be independent and normal, with mean zero. Both
-# {eq}`eq-14-terms` and {eq}`eq-14-shares` are linear in them, so contrasts and values are jointly
-# normal. We need three things: the `covariance` between two contrasts, the `cross` covariance between
-# a contrast and a value, and the variance of a value `before` any call. For coalitions with the signs
-# $z$ and $z'$, independence makes the first of these
-#
-# $$
-# \sum_{T\text{ odd}}\operatorname{Var}(a_T)\prod_{j\in T}z_jz'_j .
-# $$ (eq-14-covariance)
-#
-# Each of the three has a part for single features, and a part for interactions.
-#
-# **The additive part.** Feature $j$'s own term has the variance $\mathtt{singles}_j$. If there are
-# fast values, we add one more additive term along their direction `prior`, with the variance `trust`.
-# In an additive term, each feature's coefficient is its Shapley value. So the covariance between the
-# contrast at $z$ and $\phi_j$ is
-#
-# $$
-# \begin{aligned}
-# &\mathtt{additive}_j(z)=\mathtt{singles}_j\,z_j\\
-# &\quad+\mathtt{trust}\,(z\cdot\mathtt{prior})\,\mathtt{prior}_j .
-# \end{aligned}
-# $$
-#
-# It adds $\mathtt{additive}(z)\cdot z'$ to the covariance of the contrasts at $z$ and $z'$, and
-# $\mathtt{singles}_j+\mathtt{trust}\,\mathtt{prior}_j^2$ to the variance of $\phi_j$.
-#
-# **The interactions.** There are too many sets $T$ to list, so we choose variances whose sum has a
-# closed form. Give each feature a rate, and let
-# $\mathtt{agreement}=\sum_j \mathtt{rates}_j\,z_jz'_j$. For a sign $s$, we have
-# $e^{rs}=\cosh r\,(1+s\tanh r)$. Each $z_jz'_j$ is a sign, so
-#
-# $$
-# \begin{aligned}
-# &e^{\mathtt{agreement}}=\mathtt{height}\\
-# &\quad\times\prod_j\,(1+\mathtt{slopes}_j\,z_jz'_j),
-# \end{aligned}
-# $$
-#
-# where $\mathtt{slopes}_j=\tanh\mathtt{rates}_j$ and $\mathtt{height}=\prod_j\cosh\mathtt{rates}_j$.
-# Multiplying out gives one term for every set $T$, and $\sinh$ keeps the odd ones. We subtract
-# `agreement`, which is most of the single features' terms, since those have their own part:
-#
-# $$
-# \mathtt{joint}=\sinh(\mathtt{agreement})-\mathtt{agreement}
-# $$
-#
-# Matching this to {eq}`eq-14-covariance` gives $a_T$ the variance
-# $\mathtt{height}\prod_{j\in T}\mathtt{slopes}_j$, less $\mathtt{rates}_j$
-# if $T$ is the single feature $j$. All of this part is multiplied by the setting `interaction`.
-#
-# **Its share of the values.** For odd $|T|$, the fraction $1/|T|$ is the mean of $x^{|T|-1}$ over
-# $x$ from $-1$ to $1$. For even $|T|$ that mean is zero. This turns the sum over all the sets that
-# hold $j$ into the mean of one product:
-#
-# $$
-# \begin{aligned}
-# &\mathtt{joint\_cross}_j=\mathtt{height}\;\mathtt{slopes}_j\,z_j\\
-# &\quad\times\operatorname*{mean}_x\prod_{i\ne j}(1+x\,\mathtt{slopes}_i\,z_i)\\
-# &\quad-\mathtt{rates}_j\,z_j .
-# \end{aligned}
-# $$
-#
-# The code takes that mean as a weighted average at six values of $x$, the `NODES`.
-# A value's own variance has $1/|T|^2$ in place of $1/|T|$,
-# so `joint_variance` is the same expression with $xx'$ for $x$, a mean over both, and every sign $+1$.
-#
-# **After the calls.** Let `covariance` be the matrix for the pairs that we have evaluated, and
-# `inverse` its inverse. A little `noise` is added to its diagonal, except for the pair of everyone and
-# no one, whose contrast the values must sum to. Conditioning a normal distribution
-# on the contrasts gives
-#
-# $$
-# \begin{aligned}
-# \mathtt{gain}&=\mathtt{inverse}\;\mathtt{cross},\\
-# \mathtt{values}&=\mathtt{gain}^\top\mathtt{contrasts},\\
-# \mathtt{unknown}_j&=\mathtt{before}_j-\mathtt{gain}_j\cdot\mathtt{cross}_j .
-# \end{aligned}
-# $$
-#
-# **The size of the errors.** `unknown` is each value's remaining variance, but only up to a `scale`,
-# since we made up the sizes of the terms. The contrasts tell us that scale. With `precision` the
-# diagonal of `inverse`, a standard identity says by how much each contrast is missed when it is
-# predicted from all the others. The division is entry by entry:
-#
-# $$
-# \mathtt{misses}=\frac{\mathtt{inverse}\;\mathtt{contrasts}}{\mathtt{precision}} .
-# $$
-#
-# The process expects a miss to have the variance $1/\mathtt{precision}$. So `scale` is the mean of
-# $\mathtt{misses}^2\times\mathtt{precision}$, and a value's variance is
-# $\mathtt{scale}\times\mathtt{unknown}$.
-#
-# **Learning what matters.** The rest is in `pairs.py`. A feature's `importance` is the root of its
-# squared value plus its variance, from the last fit. Its `shares` are its part of the total
-# importance, after a `floor` is added. The `singles` are in proportion to the squared shares, and the
-# `rates` are `order` times the shares, up to 0.6. A process that was shaped on few pairs fits them too
-# well, so `caution` enlarges the early errors. `last_chance` shrinks those of the last step, so that
-# fewer rows go on to the reference.
-#
-# **Probabilities.** The logistic function makes features interact even when their log-odds add up.
-# So `proxy.py` fits single and pairwise effects to the log-odds, and passes them through that
-# function. This proxy costs no calls, so its Shapley values come from a large sample. The process is
-# then fitted to what the proxy misses, and the two sets of values are added. Each row keeps that
-# result unless its variance is over three times the plain one's. The allowance is there because that
-# variance also counts how far the proxy has bent towards each pair. Whenever a proxy is tried, the
-# importance is learned from the log-odds too.
-# ::::
-#
-# The sample has many settings. The derivation names most of them, and these are the others:
-#
-# - `first_pairs`, `last_pairs` and `growth` say how many pairs each step has.
-# - `candidates` is the number of random pairs drawn for each new pair. The sample takes the candidate
-#   that is least like its earlier pairs.
-# - `refit_pairs` matters while the sample has fewer pairs than this. A step then learns each feature's
-#   importance again, up to three more times.
-# - `proxy_pairs` is the size of the proxy's own sample, and `proxy_ridge` is a penalty on the proxy's
-#   effects.
-#
-# What is each setting worth? Each line of the two tables below changes one setting from its default to
-# another value. We divide the result with the change by the result with the defaults, so a figure
-# above 1 means that the default does better.
-#
-# - **Calls at 0.95** and **Calls at 0.99** compare the calls for a promise of that cosine.
-# - **First error** and **Last error** compare the mean angle to the true values, at the first step and
-#   at the last step.
-#
-# The first table is for the eight models above, whose data are wide: 21 to 40 features. The second is
-# for four models whose data are narrow: 10 to 14 features. Each figure is a geometric mean over the
-# models and two seeds, on rows that the benchmark above does not use. The figures are recorded, by
-# `python -m benchmarks --only ablation ablation_narrow`.
-
-# %% tags=["hide-input"]
-worth = {}
-for width, name in {"Wide": "ablation", "Narrow": "ablation_narrow"}.items():
-    lines = record.recorded(f"benchmark_{name}").query("dataset == 'geometric mean'")
-    lines[["change", "figure"]] = lines.measure.str.split(": ", expand=True)
-    ratios = lines.pivot_table("value", "change", "figure", sort=False)
-    worth[width] = ratios.rename(columns=str.capitalize)
-    changes = [change.split("=") for change in ratios.index]
-    labels = [f"{key}: {getattr(sample, key):g} to {new}" for key, new in changes]
-    shown = worth[width].set_axis(labels)
-    table(shown.rename_axis(index=f"{width} data", columns=None), 2)
-
-# %% tags=["remove-input"]
-wide = worth["Wide"]
-narrow = worth["Narrow"]
-say(
-    "The settings fall into five groups.\n\n"
-    "- **`interaction` matters most.** If the sample expects no interactions, a cosine of 0.99 takes "
-    f"{wide.at['interaction=0', 'Calls at 0.99']:.1f} times the calls on wide data.\n"
-    "- **`caution`, `candidates`, `order`, `trust` and `proxy_pairs` save calls** on wide and on "
-    "narrow data. `trust` acts only where there are fast values, so its line is measured with those "
-    "of `best`.\n"
-    "- **`first_pairs`, `last_pairs`, `growth` and `last_chance` are compromises.** Another value "
-    "helps at one threshold, or on one kind of data, and hurts elsewhere.\n"
-    "- **`refit_pairs` improves the first step.** Without `min_similarity`, the first step is all "
-    "that `adaptive` gives a row.\n"
-    "- **`floor`, `noise` and `proxy_ridge` are worth little.** Without `floor`, wide data take "
-    f"{wide.at['floor=0', 'Calls at 0.99']:.2f} times the calls at 0.99, but narrow data end with "
-    f"{narrow.at['floor=0', 'Last error']:.2f} times the error. `noise` and `proxy_ridge` keep two "
-    "matrices safely invertible, and save a few calls in a hundred at best."
+    f"Of the {len(by_request)} requests, the worst left {by_request.max():.1%} of the rows "
+    "outside, as a mean over the games and methods. For a single game and method, the largest share was "
+    f"{outside.value.max():.1%}; the four resplits of each leave about a point of noise in such a share. The "
+    "refined reference itself seldom misses: rows that were recomputed and still fell outside make up "
+    f"{reference_missed:.2%} of all rows. These figures are **recorded**, by "
+    "`python -m benchmarks --only promise`."
 )
 
 # %% [markdown]
 # ## Limits
 #
-# - The promise is still an average over rows. The rows that end bad are mostly rows that looked easy.
-# - With trees that `cpshap` compiles, even the reference is quicker than the steps. There, pass
+# Chapter 12 says [what the promise does and does not cover](12_own_model.py#what-is-promised). These
+# limits belong to the stopping rule itself.
+#
+# - The promise counts bad rows as a share of *all* rows. So if 10 rows of 100 keep their fast values, 5
+#   of those 10 may be bad. {cite:t}`jin2023` also bound the share among the kept rows, with the procedure
+#   of {cite:t}`benjamini1995`. A row's fate then depends on the other rows in its batch, which is why
+#   `explain` does not use it.
+# - The rule uses up its 5%. If hardly any calibration row is bad, it keeps every row's first values, even
+#   those that look bad. Raise the confidence if that is too lax for you.
+# - With trees that `cpshap` can read, even the reference is quicker than the steps. There, pass
 #   `steps=False` to `ConformalExplainer`.
-# - The steps end at a few hundred pairs. Where that is too few, many rows pay for the reference, and a
-#   peer with a larger budget can be far cheaper.
-# - A peer's budget comes from a grid, so it may be up to $\sqrt2$ times what the peer needs. That
-#   favours us in the ratios.
-# - A sampled reference knows only the coalitions that it has seen. A rare effect that is far larger
+# - A sampled reference knows only the coalitions that it has seen. It makes an
+#   [allowance for rare effects](15_one_call.py#rows-with-no-audit), but an effect that is far larger
 #   than any in the sample can escape both its values and its errors.
-# - `shapiq` has a Gaussian process of its own, ShaplEIG {cite:p}`rundel2026`, which also chooses each
-#   next coalition. We have not measured it.
-# - This chapter's benchmark is for one baseline row. For a background of many rows,
-#   [Chapter 15](15_one_call.py) gives the method, and [Chapter 19](19_cost.py) compares its cost with
-#   `shap`'s.
 #
 # ## Summary
 #
-# - Stopping when the values settle promises nothing, until the limit is calibrated.
-# - Each calibration row gets one score: its lowest doubt at a bad record. One limit, taken from those
-#   scores, keeps the promise for all the steps.
-# - A better estimator or a better doubt saves calls. Neither is needed for the promise.
+# - To trust or recompute, count the calibration rows that are bad and look at least as safe as the new
+#   row. That count gives the p-value.
+# - With several steps, each calibration row gets one score: its lowest doubt at a bad new low. One limit,
+#   taken from those scores, keeps the promise for all the steps.
+# - A better judge, estimator or doubt saves calls. None of them is needed for the promise.
 #
 # ## Exercises
 #
+# :::{exercise}
+# :label: ex-14-all-kept
+# If few enough calibration rows are bad, the p-value keeps every new row. How many bad calibration rows
+# can there be at most? What is the highest threshold at which our first explainer has so few?
+# :::
+
+# %% [markdown] tags=["solution"]
+# **Solution.** A new row has the largest possible p-value when it looks less safe than every bad
+# calibration row. Its numerator is then one more than the number of bad rows. So even this row is kept
+# if there are at most $(n+1)(1-c)-1$ bad rows.
+#
+# Now sort the calibration rows by their true similarity, and let that many of the lowest be bad. The
+# threshold can rise as far as the similarity of the next row.
+
+# %% tags=["solution"]
+allowed = int((n + 1) * (1 - confidence)) - 1
+highest = np.sort(calibration.true_similarity)[allowed]
+is_kept = calibration.accepts(test_forecast, highest, confidence)
+print(f"Up to {allowed} of the {n} calibration rows can be bad.")
+print(f"The highest such threshold is {highest:.3f}.")
+print(f"At that threshold, the rule keeps {is_kept.mean():.0%} of the test rows.")
+
+# %% [markdown]
 # :::{exercise}
 # :label: ex-stopping-each-step
 # A colleague calibrates a separate limit for each step. At any one step, at most 5% of all rows have a

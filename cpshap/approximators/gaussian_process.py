@@ -5,8 +5,8 @@ v(S) - v(not S), is a sum of terms, one for each set of an odd number of feature
 each term a random size, larger for the features that have mattered so far. Plain KernelSHAP keeps
 the single features alone, and sees the other terms as noise.
 
-Chapter 14 derives it, under the names used here. Each item has a process of its own, so
-the first axis of most arrays is the item.
+"The growing sample" in CONTRIBUTING.md derives it, under the names used here. Each item has a
+process of its own, so the first axis of most arrays is the item.
 """
 
 from dataclasses import dataclass

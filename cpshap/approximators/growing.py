@@ -1,7 +1,8 @@
 """The growing sample: Shapley values from coalitions that are added step by step.
 
 Against one baseline row, a step adds pairs of coalitions: see `pairs`. Over a background, it adds
-passes of orders, like those of the reference.
+passes of orders, like those of the reference. "The growing sample" in CONTRIBUTING.md derives the
+estimate from pairs, and says what each setting is worth.
 """
 
 from dataclasses import dataclass
@@ -24,7 +25,7 @@ SEED_OFFSET = 1  # From the reference's seed, or the two would share their error
 
 @dataclass(frozen=True)
 class GrowingSample(SampleSettings):
-    """An approximator that needs no training. Chapter 14 explains and tests its settings."""
+    """An approximator that needs no training. Chapter 14 shows it at work."""
 
     VERSION: ClassVar[int] = 1
 

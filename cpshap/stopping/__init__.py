@@ -2,7 +2,7 @@
 
 Each step gives a row new values and a *doubt*: a rough guess at their angle to the true ones. The
 row stops at its first doubt below a limit. Calibration sets the limit, so a poor guess costs calls
-and never the promise.
+and never the promise. Chapter 14 has the proof.
 
 Beside this rule, `bars` gives each value an error bar, `audit` sizes a calibration on the batch
 itself, `shaking` finds what a similarity could be when the values have errors, and `precision` says
@@ -129,8 +129,8 @@ def stretched_similarity(doubt: np.ndarray, stretch: float) -> np.ndarray:
 
 
 def scores_at(doubts: np.ndarray, similarities: np.ndarray, threshold: float) -> np.ndarray:
-    """Each row's least doubt at a step where it could stop and is not good enough."""
-    # Under any limit, a row can stop only where its doubt is lower than ever before.
+    """Each row's lowest doubt at a new low where its values are not good enough."""
+    # Under any limit, a row can stop only at a *new low*: a doubt lower than all its earlier ones.
     at_the_start = np.full(len(doubts), np.inf)
     lowest_before = np.minimum.accumulate(np.column_stack([at_the_start, doubts[:, :-1]]), axis=1)
     can_stop = doubts < lowest_before
