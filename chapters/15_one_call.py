@@ -9,8 +9,8 @@
 # %% [markdown]
 # # One call
 #
-# You have a slow model and a batch of customers to explain today. The method so far asks two things
-# of you. It needs the slow {term}`reference values` of hundreds of rows before it explains the first.
+# You have a slow model and a batch of customers to explain today. [The paper's method](one_page.py)
+# asks two things of you. It needs the slow {term}`reference values` of hundreds of rows before it explains the first.
 # And it needs {term}`calibration rows` from the same source as the customers, which you must take on
 # trust. Can we do without both?
 #
@@ -20,7 +20,8 @@
 #
 # :::{admonition} Objectives
 # :class: tip
-# In about 35 minutes, you will:
+# In about 30 minutes, you will learn to:
+#
 # - train a surrogate on masked rows, and correct its Shapley values with a small sample;
 # - prove that an audit keeps the promise for any batch, whatever its source;
 # - turn a promise "on average" into one "with this probability".
@@ -32,7 +33,7 @@
 #
 # We explain 600 rows of Abalone over a {term}`background` of 50 rows. The model is XGBoost, but we
 # treat it as a {term}`black box`: all that we may do is call `predict`, and each row that we send it
-# is one *call*. Only to check our work do we read its trees, for the exact values.
+# is one {term}`call <model call>`. Only to check our work do we read its trees, for the exact values.
 
 # %%
 import numpy as np
@@ -176,8 +177,9 @@ show(
 # %% tags=["remove-input"]
 gain = np.exp(np.log(errors["No surrogate"] / errors["Surrogate, not shrunk"]).mean())
 say(
-    f"At the same number of orders, the surrogate makes the error about {gain:.0f} times smaller. "
-    "Twice the orders roughly halve the error, so that is also the factor by which it saves calls. "
+    "Compare the two curves that are not shrunk. At the same number of orders, the error of “Surrogate, "
+    f"not shrunk” is about {gain:.0f} times smaller than that of “No surrogate”. "
+    "Twice the orders roughly halve the error, so that is also the factor by which the surrogate saves calls. "
     "{cite:t}`witter2025` correct a tree model's Shapley values with a sample in the same way, "
     "and fit the trees anew for each row. Here one surrogate serves the whole batch."
 )
@@ -186,14 +188,9 @@ say(
 # ## The audit
 #
 # How many steps does each row need? Say that we want a cosine of $\tau=0.995$ for 95% of the rows.
-# A row with less is *bad*. [Chapter 14](14_when_to_stop.py) gave the answer in three parts.
-#
-# 1. Each step of a row has a *doubt*, a rough guess at its error. The row stops at its first doubt
-#    below a *limit*. If it never stops, it gets the reference.
-# 2. A row can stop only at a step whose doubt is its lowest so far. Of those steps, take the ones at
-#    which the row is bad. Its *score* is their lowest doubt, or infinity if there are none. So a row
-#    can end up bad only if its score is below the limit.
-# 3. The limit is the $j$-th lowest score of $n$ calibration rows. We call $j$ the *rank*.
+# A row with less is *bad*. We use the [stopping rule](14_when_to_stop.py#calibrate-the-limit) of
+# Chapter 14: a row stops at its first {term}`doubt` below a limit, and its score is its lowest doubt at a
+# bad new low. The limit is the $j$-th lowest score of $n$ calibration rows, and we call $j$ the *rank*.
 #
 # Our doubt is a simple one. It falls as the orders grow. And it is larger for a row whose values are
 # all small, since the same error changes their direction more.
@@ -203,8 +200,8 @@ tau = 0.995
 lengths = np.linalg.norm(steps, axis=2).T
 doubts = 1 / (lengths * np.sqrt(sizes + 20))
 is_bad = similarities < tau
-could_stop = doubts <= np.minimum.accumulate(doubts, axis=1)
-scores = np.where(could_stop & is_bad, doubts, np.inf).min(axis=1)
+is_new_low = doubts <= np.minimum.accumulate(doubts, axis=1)
+scores = np.where(is_new_low & is_bad, doubts, np.inf).min(axis=1)
 
 # %% [markdown]
 # Now comes the second idea. We take no rows from elsewhere to calibrate on. We draw them at random
@@ -225,9 +222,9 @@ def share_bad(audited, rank):
 
 
 # %% [markdown]
-# We take $n=99$ and $j=5$, so that $j/(n+1)=5\%$, as in Chapter 14. We repeat the audit 10,000 times. To see what
-# the random draw is for, we also calibrate on 99 rows that are unlike the rest: those for which
-# step zero is best. That could happen by accident, with last year's rows or the top of a sorted file.
+# We take $n=99$ and $j=5$, so that $j/(n+1)=5\%$, and repeat the audit 10,000 times. To see what the
+# random draw is for, we also calibrate on 99 rows that are unlike the rest: those for which step zero
+# is best. That could happen by accident, with last year's rows or the top of a sorted file.
 
 # %%
 draws = [rng.choice(len(batch), 99, replace=False) for _ in range(10_000)]
@@ -336,31 +333,20 @@ print(f"{result.total_calls / len(batch):,.0f} calls a row, with all set-up")
 print(f"{result.audited.sum()} rows audited, {below:.1%} below {tau}")
 
 # %% [markdown]
-# It differs from our version in some details. Most of them save calls.
+# It differs from our version in three main ways.
 #
-# - **The surrogate suits the model.** Trees imitate a smooth model poorly, such as a network or a
-#   kernel method. So both trees and a small network are trained on the first few thousand copies, and the one
-#   that predicts held-out copies better is kept. Both read text, categories and gaps, and leave out the
-#   columns that the model ignores.
-# - **It is sized to the job.** Its held-out error tells roughly how many calls the rows will need. The
-#   training grows while it should save more calls than it takes, or while it is a tiny part of the bill.
-# - **The steps take single copies, and not whole orders.** Each copy has a random stand-in and keeps a
-#   random set of cells. A feature's value is then found by comparing the copies that keep it with those
-#   that do not, so every copy tells about every feature. That leaves as much noise in small values as in
-#   large ones, so for any similarity but the cosine the steps take orders.
+# - **The surrogate suits the model and the job.** Trees imitate a smooth model poorly, such as a network.
+#   So `explain` tries both trees and a small network, and keeps the one that predicts held-out copies
+#   better. The training goes on for as long as it should save more calls than it takes.
 # - **The doubt comes from standard errors.** At step zero they are guessed from the surrogate's errors
 #   on held-out copies. Later they are measured, from the spread of the row's sample.
-# - **The audited rows do not get exact values.** They get the surrogate's values plus a fresh sample
-#   of orders, each also taken in reverse. That sample is not shrunk, and shares nothing with the steps. It grows until
-#   its errors are small beside the threshold, and what error remains
-#   [counts against the row](14_when_to_stop.py#when-the-reference-is-a-sample). The few rows with the
-#   lowest scores decide the limit, so their samples grow further.
-# - **It uses a little less than the 5%.** For example, with 59 audited rows it takes $j=2$, which uses
-#   3.3%. If `max_calls` cuts a row short, that row gets a weaker promise, which may fail too. The
-#   other 1.7% is kept for that.
+# - **The audited rows do not get exact values.** They get the surrogate's values plus a fresh sample of
+#   the difference, which is not shrunk. That sample grows until its errors are small beside the
+#   threshold, and what error remains
+#   [counts against the row](14_when_to_stop.py#when-the-reference-is-a-sample).
 #
 # The theorems assume that the audited rows' true scores are known. Ours are cautious estimates from
-# samples, and which samples grow further depends on the draw. So we check the whole function against
+# samples, and the few rows that decide the limit get larger samples, which depends on the draw. So we check the whole function against
 # exact values. Each line of the next table is for one batch of 500 rows, explained at a cosine of 0.99
 # with many seeds. The rows are from Heloc, a dataset of loans, with 14 columns and 20 stand-ins.
 #
@@ -387,8 +373,9 @@ shown = 100 * checked[list(headers)].rename(columns=headers, index=str.capitaliz
 table(shown.rename_axis(index=None, columns=None), 1)
 say(
     f"These figures are **recorded**, from {checked['audits'].min():.0f} seeds a line, by "
-    "`python -m benchmarks --only audits`. The means are below 5%, because each allowance for "
-    "error is on the safe side. [Chapter 19](19_cost.py) compares the calls with those of `shap`."
+    f"`python -m benchmarks --only audits`. The largest mean is {shown['Mean (%)'].max():.1f}%, where 5% is "
+    "allowed. Each allowance for error is on the safe side, and `explain` keeps a part of the 5% for rows "
+    "that `max_calls` may cut short."
 )
 
 # %% [markdown]
@@ -402,15 +389,14 @@ say(
 # If one order in a hundred meets that class, then 16 orders will probably meet none. Their spread is zero,
 # and so is the standard error, although the values are wrong.
 #
-# So the sample also allows for what it has not seen. Let $R$ be the range of the model's outputs for the
-# stand-ins, the row and all its masked copies so far. One more order might show a jump of $R$, which would move
-# the mean of $m$ orders by about $R/m$. We add the square of a quarter of that to the sample's variance, and
-# call it the *allowance* for rare effects. The quarter was chosen by experiment. Where effects
-# are common, a row's values are not much smaller than $R$, and the allowance soon stops mattering. Where
-# they are rare, the values are far smaller than $R$, and the sample must grow to hundreds of orders.
+# So the sample also allows for what it has not seen. Let $R$ be the range of all the model's outputs for
+# this row so far. One more order might show a jump of $R$, which would move the mean of $m$ orders by about
+# $R/m$. We count a share of that as a further standard error, the *allowance* for rare effects. Where
+# effects are common, a row's values are not much smaller than $R$, and the allowance soon stops mattering.
+# Where they are rare, the values are far smaller than $R$, and the sample must grow to hundreds of orders.
 #
-# If $R$ is still zero after 150 orders, the sample has seen no effect at all. The row's true values may be
-# zero, or their effects too rare to find. We stop there, claim nothing, and mark the row {term}`unsettled`.
+# If a long sample has seen no effect at all, the row's true values may be zero, or their effects too rare
+# to find. We stop there, claim nothing, and mark the row {term}`unsettled`.
 #
 # The next table checks this on hard cases: trees, small forests and boosters for datasets with a rare class,
 # and made-up rules. Each is a black box, explained at the default cosine of 0.95 in batches of 1, 10, 100 and
@@ -445,14 +431,12 @@ say(
 # %% [markdown]
 # ## Limits
 #
-# - The promise is about this batch. Tomorrow's rows need an audit of their own or, if they arrive one
-#   by one, a `ConformalExplainer` ([Chapter 12](12_own_model.py#rows-that-arrive-one-by-one)).
-# - It is a share of the rows, and says nothing about which rows. Pass `groups=` to have it within each
-#   group. A row's values also depend a little on the rest of its batch, through the surrogate.
-# - The allowance for a sampled reference is checked, and not proved. A rare effect that is far larger
-#   than any in the sample can escape it.
-# - A model that neither kind of surrogate imitates well costs more calls, though the promise holds. A very rare class
-#   also costs more, since a few stand-ins decide everything.
+# Chapter 12 says [what the promise does and does not cover](12_own_model.py#what-is-promised). These
+# limits belong to the surrogate.
+#
+# - A row's values depend a little on the rest of its batch, through the surrogate.
+# - A model that neither kind of surrogate imitates well costs more calls, though the promise holds.
+#   [Chapter 19](19_cost.py) gives the costs, and compares them with those of `shap`.
 # - The model's calls do not grow with the background, but our own time does, since the surrogate is
 #   asked about every stand-in.
 #

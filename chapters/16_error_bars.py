@@ -16,12 +16,11 @@
 #
 # :::{admonition} Objectives
 # :class: tip
-# In about 35 minutes, you will learn to:
+# In about 20 minutes, you will learn to:
 #
 # - tell bars that hold one at a time from bars that hold all at once;
 # - make a bar short where a value is well known, without losing the guarantee;
-# - read off which signs, and which top features, are certain;
-# - say what the bars promise, and what they do not.
+# - read off which signs, and which top features, are certain.
 # :::
 #
 # ## Values with standard errors
@@ -47,9 +46,9 @@ true_values = exact_values(game, rows)
 
 # %% [markdown]
 # Our estimates are the first step of the growing sample from [Chapter 14](14_when_to_stop.py). Over a
-# background, that is simple. Against each background row, it adds the features in one random order and then in reverse, and it averages what
-# each feature adds. The scatter among those results gives each value a {term}`standard error`, which is
-# a rough guess at how far off the value is.
+# background, that step is simple. Against each background row, it adds the features in one random order
+# and then in reverse, and it averages what each feature adds. The scatter among those results gives each
+# value a {term}`standard error`, which is a rough guess at how far off the value is.
 
 # %%
 from cpshap.approximators.growing import GrowingSample
@@ -195,19 +194,29 @@ for ax, (title, own_bars) in zip(
     axes, {"One width": width, "Scaled": bars[row]}.items(), strict=True
 ):
     is_certain = abs(example) > own_bars
-    fills = np.where(is_certain, COLOURS["approximation"], COLOURS["neutral"])
-    ax.barh(rows.columns, example, xerr=own_bars, color=fills, capsize=3)
-    ax.plot(true_values[test][row], rows.columns, "o", color=COLOURS["reference"], ms=4)
+    colours = np.where(example > 0, "#D55E00", "#0072B2")
+    ax.barh(
+        rows.columns,
+        example,
+        xerr=own_bars,
+        color=np.where(is_certain, colours, "white"),
+        edgecolor=colours,
+        hatch=["" if certain else "///" for certain in is_certain],
+        capsize=3,
+    )
+    ax.plot(true_values[test][row], rows.columns, "o", color="black", ms=4)
     ax.axvline(0, color=COLOURS["neutral"], linewidth=0.8)
     ax.set(title=f"{title}: {is_certain.sum()} certain", xlabel="Shapley value")
 axes[0].invert_yaxis()
 show(
     "fig-feature-intervals",
-    caption="One test row's estimates under two kinds of error bar. The dots are the true values, "
-    "and an estimate is grey if its error bar crosses zero. We chose the first row in which "
+    caption="One test row's estimates under two kinds of error bar. Vermilion raises the output "
+    "and blue lowers it. The dots are the true values, and an estimate is hatched if its error bar "
+    "crosses zero. We chose the first row in which "
     "scaling makes two more signs certain.",
     alt="Two bar charts of the same values. On the left all error bars are equally long. On the "
-    "right they are short for small values and longer for large ones.",
+    "right they are short for small values and longer for large ones, so fewer values are hatched. "
+    "Positive values are vermilion, and negative ones blue.",
 )
 
 # %% [markdown]
@@ -226,10 +235,10 @@ result = explainer.explain(rows.iloc[test])
 agree(result.errors, bars, tolerance=1e-4)
 
 # %% [markdown]
-# A trained explainer, such as FastSHAP, has no standard errors. All the values of a row then get one
+# A trained explainer, such as FastSHAP, measures no standard errors. All the values of a row then get one
 # scale, which is larger if the {term}`judge` has more {term}`doubt` about the row. The first values of a
-# {term}`surrogate <surrogate model>` are much the same, which is why the bars in
-# [Chapter 12](12_own_model.py#one-call) are about equally long.
+# {term}`surrogate <surrogate model>` have no measured standard errors either, so a row that stops early in
+# `cpshap.explain` has bars that are all about equally long.
 #
 # ### What is certain?
 #
@@ -237,24 +246,29 @@ agree(result.errors, bars, tolerance=1e-4)
 # number of questions, even after looking at the chart, and the promise of 95% covers all the answers
 # together.
 #
-# - `certain_signs()` flags each value whose bar does not cross zero.
+# - `certain_signs()` flags each value whose bar stays clear of zero. A value of exactly 0 has no sign, and
+#   is never flagged. We count the flags one row at a time, which also works for texts of different lengths.
 # - `certain_top(k)` flags each row in which the `k` largest values would stay the largest, wherever the
-#   true values lie within their bars.
-# - `certain_top(k, sign=1)` does so for the `k` largest positive values, such as the
-#   [reasons for a refusal](12_own_model.py#reasons-for-a-refusal).
+#   true values lie within their bars. With `sign=1` it does so for the `k` largest positive values.
 
 
 # %%
 def certainties(result):
-    print(f"certain signs a row        {result.certain_signs().sum(axis=1).mean():.1f}")
-    print(f"top feature certain        {result.certain_top(1).mean():.0%} of rows")
-    print(f"top two reasons certain    {result.certain_top(2, sign=1).mean():.0%}")
+    n_certain = [row.sum() for row in result.certain_signs()]
+    print(f"certain signs a row  {np.mean(n_certain):.1f}")
+    print(f"top feature certain  {result.certain_top(1).mean():.0%} of rows")
 
 
 certainties(result)
 
 # %% [markdown]
-# If that is too little, ask for a higher similarity. Doubtful rows then get more model calls, and their
+# `certain_top` is for ranking the values of a result that was made for the cosine. It needs all of a row's
+# bars at once, so it is strict and cautious, and leaves many right rankings unflagged. For the reasons in a letter,
+# [ask for them directly](12_own_model.py#reasons-for-a-refusal) instead.
+#
+# ### Rows that stop at different steps
+#
+# If too little is certain, ask for a higher similarity. Doubtful rows then get more model calls, and their
 # bars shrink.
 
 # %%
@@ -262,98 +276,70 @@ strict = explainer.explain(rows.iloc[test], min_similarity=0.998)
 certainties(strict)
 strict_misses = abs(strict.values - true_values[test])
 is_covered = (strict_misses <= strict.errors + 1e-6).all(axis=1)
-print(f"joint coverage             {is_covered.mean():.1%}")
+print(f"joint coverage       {is_covered.mean():.1%}")
 
 # %% [markdown]
-# A `Result` can be indexed, so `strict[strict.certain_top(1)]` keeps just the rows whose top feature is
-# certain. `plot` draws the bars. We look at a row that is not among those.
-
-# %% tags=["hide-input"]
-show(
-    "fig-error-bars",
-    caption="`strict.plot(row)` for a row whose top feature is not certain: the error bars of its two "
-    "largest values allow either order. A hatched value is one whose sign is not certain.",
-    alt="A bar chart of Shapley values with error bars. The longest two bars are about equally long, "
-    "and the shortest are hatched.",
-    figure=strict.plot(row=strict.certain_top(1).argmin()),
-)
-
-# %% [markdown]
-# ### Rows that stop at different steps
-#
-# Under `min_similarity`, each row stops at a step of its own, and its bars must hold *there*. So each
-# calibration row is scored at the step where the {term}`stopping rule` would stop it.
+# Each row has stopped at a step of its own, and its bars must hold *there*. So each calibration row is
+# scored at the step where the {term}`stopping rule` would stop it.
 #
 # That needs one more precaution. The calibration rows also set the stopping rule, so the rule may suit
 # them a little better than it suits a new row. Had the new row been among them, the rule could have come
 # out one notch stricter or one notch laxer, and no further. So we try those two rules as well, and keep
 # each calibration row's worst score. That can only lengthen the bars.
 #
-# A row that stops at no step gets the {term}`reference values`. If they are exact, its bars are zero.
-# If they are a sample, there is nothing better to calibrate it against, and its multiplier comes from
-# theory: each of the $d$ values is allowed a $d$-th of the failures, and the standard errors are enlarged
-# for safety. The audited rows of [`cpshap.explain`](15_one_call.py) get such bars, and its other rows
-# get bars that are calibrated on the audit. Where a calibration row's own reference is a sample, we add
-# that sample's standard errors to the row's measured distances from it, before we take the score.
+# A row that stops at no step gets the {term}`reference values`, as do the audited rows of
+# [`cpshap.explain`](15_one_call.py). If those values are exact, the bars are zero. If they are a sample,
+# there is nothing better to calibrate it against, and its multiplier comes from theory: each of the $d$
+# values is allowed a $d$-th of the failures, and the standard errors are enlarged for safety.
 #
 # ## On larger models
 #
-# The next table is **recorded** by `make benchmark`. It runs `cpshap.explain` with its defaults on 1,000
+# The next table is **recorded** by `python -m benchmarks --only bars`. It runs `cpshap.explain` on 1,000
 # rows of each of the black boxes of [Chapter 19](19_cost.py), and compares 400 of the rows with a far
-# more precise sample. The first two columns are the certain signs of a row. *One width* is given every
-# advantage: it is the least width that, in hindsight, covers as many rows as our bars do.
+# more precise sample. We set our bars against three plainer kinds, which are given every advantage: their
+# widths are chosen in hindsight, from the true values.
+#
+# - *One width* is the least width that covers as many rows as our bars do.
+# - *One width for each row* also covers as many rows, but grows with the length of the row's explanation.
+# - *One width, covering 95%* covers just 95% of the rows.
+#
+# Each number is our count of certain signs divided by that kind's count, as a geometric mean over the
+# models. Above 1, our bars say more.
 
 # %% tags=["hide-input"]
 from cpshap.experiment import record
 
 recorded = record.recorded("benchmark_bars").pivot_table("value", "dataset", "measure")
 ratios = recorded.loc["geometric mean"]
-by_model = recorded.drop("geometric mean")
-headings = {
-    "ours at 0.99": "Ours",
-    "one width at 0.99": "One width",
-    "features at 0.99": "Features",
-    "joint coverage at 0.99": "Joint",
-}
-table(
-    by_model[list(headings)]
-    .rename(columns=headings)
-    .rename_axis("At a cosine of 0.99"),
-    {"Ours": 1, "One width": 1, "Features": 0, "Joint": 3},
-)
-coverages = by_model.filter(like="joint coverage")
-say(
-    f"Over these runs and those at a cosine of 0.95, the joint coverage ranges from {coverages.min(axis=None):.1%} to "
-    f"{coverages.max(axis=None):.1%}. That is above the 95% that was asked for. The audit counts its "
-    "reference's errors against us, so the bars come out longer than they need be."
-)
-
-# %% [markdown]
-# The next table sums up the same runs, against three plainer kinds of bar. Each number says how many times
-# as many signs we make certain, as a geometric mean over the models. *One width* is as in the last table.
-# *One width, covering 95%* is narrowed to cover just 95% of the rows, so it shows what our caution costs.
-# *One width for each row* grows with the length of the row's explanation, and covers as many rows as we do.
-
-# %% tags=["hide-input"]
 rivals = {
     "one width": "One width",
-    "one width at 95%": "One width, covering 95%",
     "one width a row": "One width for each row",
+    "one width at 95%": "One width, covering 95%",
 }
 gains = {
-    f"Cosine {threshold}": [
-        ratios[f"ours over {rival} at {threshold}"] for rival in rivals
-    ]
-    for threshold in (0.95, 0.99)
+    f"Cosine {level}": [ratios[f"ours over {rival} at {level}"] for rival in rivals]
+    for level in (0.95, 0.99)
 }
 table(pd.DataFrame(gains, index=list(rivals.values())), digits=2)
 
+# %% tags=["remove-input"]
+by_model = recorded.drop("geometric mean")
+coverages = by_model.filter(like="joint coverage")
+share_certain = by_model["ours at 0.99"] / by_model["features at 0.99"]
+gain, gain_by_row, gain_at_95 = pd.DataFrame(gains).prod(axis=1) ** 0.5
+say(
+    f"Over both cosines, our bars make {gain:.1f} times as many signs certain as *One width*, and "
+    f"{gain_by_row:.1f} times as many as *One width for each row*. So the gain comes mostly from giving "
+    "each row its own width. At a cosine of 0.99, our bars make from "
+    f"{share_certain.min():.0%} to {share_certain.max():.0%} of the signs certain, depending on the model.\n\n"
+    f"Their joint coverage ranges from {coverages.min(axis=None):.1%} to {coverages.max(axis=None):.1%}, "
+    "where 95% was asked for. The audit counts its reference's errors against us, so the bars come out "
+    "longer than they need be. The table's last line shows the price of that caution: against one width "
+    f"that covers just 95%, our ratio falls to {gain_at_95:.1f}. But nobody knows that width without the true values, and "
+    "on [models with a rare class](15_one_call.py#rows-with-no-audit) the caution is needed."
+)
+
 # %% [markdown]
-# Our bars beat *One width*, and are about level with *One width for each row*. So the gain comes from
-# giving each row its own width. *One width, covering 95%* shows that our caution is dear: at a cosine of
-# 0.95, it makes more signs certain than we do. But nobody knows that width without the true values, and on
-# [models with a rare class](15_one_call.py#rows-with-no-audit) the caution is needed.
-#
 # ## Related work
 #
 # {cite:t}`goldwasser2025` also make sure of the most important features. They test whether the top $k$
@@ -372,17 +358,16 @@ table(pd.DataFrame(gains, index=list(rivals.values())), digits=2)
 #
 # ## Limits
 #
+# The bars share the limits of [every promise that we make](12_own_model.py#what-is-promised), and have
+# three of their own.
+#
 # - The bars and the similarity each have their own 95%. Both together are only sure to hold for 90%
 #   of rows.
 # - The promise counts all rows, and not only those that you pick. Among the rows whose top feature is
 #   called certain, more than 5% may be wrong, if such rows are few.
-# - Where the reference is a sample, the bars have no proof. We have only tested them, against
-#   [exact](15_one_call.py#rows-with-no-audit) or far more precise values.
 # - Scales help only as far as the standard errors are good. Where a class is rare, a few passes over the
 #   background can miss the coalitions that matter. The bars still hold, but one width may then make more
 #   signs certain.
-# - The bars are about the estimate of one game's values. They say nothing about how the values would
-#   move with another background, or another model.
 #
 # ## Summary
 #
