@@ -26,14 +26,21 @@
 #
 # ## The experiment
 #
-# Each dataset goes through the steps of the last four chapters. Its training rows fit the
+# Each dataset goes through the steps of [the whole method](one_page.py). Its training rows fit the
 # {term}`black box`, {term}`FastSHAP` and the {term}`similarity regressor`. Its
-# {term}`calibration rows` size the intervals for a {term}`confidence` of 95%, once for each of the five
-# methods of [Chapter 7](07_difficulty.py). On its test rows, we measure how wide the intervals are
-# and how often they hold the true similarity.
+# {term}`calibration rows` size the intervals for a {term}`confidence` of 95%. On its test rows, we
+# measure how wide the intervals are and how often they hold the true similarity.
 #
-# The five methods share everything but the difficulty. They give the same explanations and the same
-# predicted similarities, and differ only in how they share out the width among rows.
+# The paper's five methods give the same explanations and the same predicted similarities. They differ only
+# in which rows they call hard, and so give wider intervals. [Chapter 7](07_difficulty.py) has their formulas.
+#
+# | Method | The rows that it calls hard |
+# |---|---|
+# | `baseline` | None, since it treats all rows alike |
+# | `knn` | Those far from the nearest training rows |
+# | `prob_diff` | Those whose fast values suggest a probability far from the model's |
+# | `exp_prob` | Those whose fast values suggest a probability near one half |
+# | `sim_to_null` | Those whose explanation is unlike that of a row with every feature masked |
 #
 # Here is the whole experiment for one dataset. It makes Abalone's line of the table.
 
@@ -56,9 +63,7 @@ for difficulty in PAPER_METHODS:
 print(pd.Series(abalone).round(3).to_string())
 
 # %% [markdown]
-# The experiment makes random choices, such as which rows go where and how FastSHAP's training starts.
-# A number called the *seed* fixes them all, so one seed gives one run, and another seed gives a
-# different one. The paper reports one run, and our table shows one too, with seed 0.
+# The paper reports one run, and our table shows one too, with {term}`seed` 0.
 # [Chapter 9](09_verdicts.py) compares the seeds.
 #
 # Most of the datasets have to be downloaded. When this book is *built*, which means that all its code
@@ -97,7 +102,6 @@ def spaced(name):  # so that a long name can wrap
 by_dataset = results.groupby("dataset")
 origin = by_dataset.origin.first().reindex(published.index).fillna("missing")
 missing = ", ".join(map(spaced, origin.index[origin == "missing"]))
-has_fresh_draw = origin.str.contains("fresh").any()
 notes = [
     f"Of the paper's {len(published)} datasets, this build computed "
     f"{origin.str.startswith('computed').sum()} and took {(origin == 'recorded').sum() or 'none'} "
@@ -112,12 +116,10 @@ notes.append(
     "[About this build](build_info.py#this-build-against-the-record) checks the build against "
     "the record, and the page on [the datasets](datasets.py) says how to get more."
 )
-if has_fresh_draw:
+if origin.str.contains("fresh").any():
     notes.append(
-        "\n\nOne dataset, Waveform, is made by a formula with random noise. This build lacked "
-        "the paper's copy, so it made new rows by the same formula: a *fresh draw*. The next "
-        "chapters use the recorded result on the paper's copy, so their numbers for seed 0 "
-        "differ a little from this chapter's."
+        "Waveform is a [fresh draw](09_verdicts.py#every-deviation-from-the-paper) here, so the "
+        "next chapters' numbers for seed 0 differ a little."
     )
 say(" ".join(notes))
 
@@ -166,9 +168,8 @@ say(
     f"method, against a target of 0.95. Single results run from {results.coverage.min():.3f} to "
     f"{results.coverage.max():.3f}: [Chapter 6](06_conformal.py) shows why one split scatters.\n\n"
     f"The mean cosine runs from {ours.Cosine.min():z.2f} on {ours.Cosine.idxmin()} to "
-    f"{ours.Cosine.max():.2f} on {ours.Cosine.idxmax()}. Table 1 cannot show this. A width says "
-    "how well the similarity is predicted, and a low similarity can be predicted well too. "
-    "[Chapter 11](11_what_the_table_hides.py) takes up that point."
+    f"{ours.Cosine.max():.2f} on {ours.Cosine.idxmax()}. Table 1 cannot show this, "
+    "and [Chapter 11](11_what_the_table_hides.py) takes up that point."
 )
 
 # %% [markdown]
@@ -191,7 +192,7 @@ say(
 # A size of 1 means that our widths are, on the whole, as large as the paper's.
 #
 # For the second question, put the datasets in order of width, once by our column and once by the
-# paper's. The {term}`Spearman correlation` of [Chapter 4](04_how_wrong.py) compares the two orders. It
+# paper's. The {term}`Spearman correlation` compares the two orders. It
 # is 1 if they are the same, and near 0 if they are unrelated.
 
 # %%
@@ -364,7 +365,8 @@ agree(critical, statistics.critical_difference(widths))
 # A *critical-difference diagram* shows all ten comparisons at once. Its axis is the mean rank, so the
 # best method is on the left. Each method is a dot on that axis, with a line that leads to its name.
 # The ruler underneath is one critical difference long. A thick black bar joins methods that are
-# closer together than that. Two methods differ significantly only if no bar joins them.
+# closer together than that. A bar does not say that two methods are equal. It says that these datasets
+# are too few to tell them apart, so their order may be luck.
 
 # %% tags=["hide-input"]
 from scikit_posthocs import critical_difference_diagram
@@ -411,25 +413,11 @@ def reading(frame):
     return f"`{first}` ranks first, and the test separates it from {' and '.join(beaten) or 'none'}"
 
 
-say(
-    f"In the paper's table, {reading(theirs)}. In ours, {reading(widths)}.\n\n"
-    "A bar does not say that two methods are equal. It says that these datasets are too few to tell "
-    "them apart, so their order may be luck."
-)
-if has_fresh_draw:
-    later = paper.like_table1(record.table("results").query("seed == 0"))
-    say(
-        "One dataset can be enough to change such an order. Our table has a fresh draw of Waveform, "
-        "and [Chapter 9](09_verdicts.py#the-two-tests) uses the paper's copy. With that one change, "
-        f"{reading(later)}. The p-values that Chapter 9 gives for seed 0 differ from this "
-        "chapter's for the same reason."
-    )
+say(f"In the paper's table, {reading(theirs)}. In ours, {reading(widths)}.")
 
 # %% [markdown]
 # ## Limits
 #
-# - This is one seed. Another split and another network give another table, and methods that are
-#   close can change places.
 # - Ranks ignore size. A win by 0.001 counts as much as a win by 0.5, so read the diagram together
 #   with the width ratios.
 # - The tests assume that the datasets were drawn at random from the problems that you care about. But
@@ -442,7 +430,8 @@ if has_fresh_draw:
 # - Our widths are of the paper's size, and wide on the same datasets. Single numbers differ.
 # - The Friedman test asks whether any methods differ, and the Nemenyi test asks which. Both use only
 #   ranks.
-# - [Chapter 9](09_verdicts.py) asks which of the paper's claims survive a change of seed.
+# - This is one seed, and methods that are close can change places when the seed changes.
+#   [Chapter 9](09_verdicts.py) asks which of the paper's claims survive that.
 #
 # ## Quiz
 #
@@ -560,8 +549,7 @@ print(f"Our statistic: {chi_squared:.1f}")
 # %% [markdown] tags=["solution"]
 # **Solution.** It need not. The Wilcoxon test looks at one pair, so it makes no allowance for false
 # alarms among the other nine, and it can detect a small gain that is steady. It is fair only if you
-# chose the pair before you saw the table. In the table below, the two tests agree on a line if
-# both p-values are on the same side of 0.05.
+# chose the pair before you saw the table.
 #
 # Below, *Width ratio* is the geometric mean of `exp_prob`'s width over `baseline`'s. A test finds a
 # difference where its p-value is under 0.05.
@@ -577,11 +565,3 @@ for label, frame in {"Ours": widths, "Paper": theirs}.items():
         "Nemenyi p-value": nemenyi.loc["exp_prob", "baseline"],
     }
 print(pd.DataFrame(answers).T.round(3))
-
-# %% tags=["solution", "remove-input"]
-if has_fresh_draw:
-    say(
-        "[Chapter 9](09_verdicts.py#the-two-tests) gives our Nemenyi p-value (not the width ratio) for seed 0 as "
-        f"{statistics.nemenyi(later).loc['exp_prob', 'baseline']:.3f}. It uses the paper's copy of "
-        "Waveform, where our table has a fresh draw."
-    )

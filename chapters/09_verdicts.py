@@ -16,36 +16,16 @@
 #
 # :::{admonition} Objectives
 # :class: tip
-# In about 40 minutes, you will learn to:
+# In about 30 minutes, you will learn to:
 #
 # - turn a claim into a rule that code can check;
 # - say what a check of coverage can show, and what it cannot;
 # - name the ways in which our experiment differs from the paper's.
 # :::
 #
-# ## The verdicts
-#
-# A {term}`seed` decides how the rows are split, how {term}`FastSHAP` is trained and which
-# {term}`coalitions <coalition>` are sampled. We repeat the experiment of Chapter 8 with seeds 0, 1, 2
-# and so on, which were fixed in advance. Runs that this build did not compute come from the
-# {term}`recorded run`.
-#
-# For each claim we write a *rule*: a test that a set of results either passes or fails. Claims 1 to 6
-# are tested once for each seed. Claim 7 is tested once for each dataset.
-#
-# :::{prf:definition} Verdict
-# :label: def-09-verdict
-# A claim is **reproduced** if it passes its rule every time, **partly reproduced** if it passes
-# sometimes, and **not reproduced** if it never passes.
-#
-# There is one exception, because we may lack some of the paper's datasets. If a claim fails even in
-# the paper's own table, once that is cut down to our datasets, then it **cannot be decided here**.
-# :::
-#
-# The table gives each claim, its verdict, and how many seeds or datasets pass its rule. Each verdict
-# links to the section that has the rule and the evidence. The claims name the five methods of
-# [Chapter 7](07_difficulty.py): {term}`baseline`, {term}`knn`, {term}`prob_diff`, {term}`exp_prob` and
-# {term}`sim_to_null`.
+# For each claim we write a *rule*: a test that a set of results either passes or fails. The results are
+# those of Chapter 8's experiment with the {term}`seeds <seed>` 0, 1, 2 and so on, which were fixed in
+# advance. Runs that this build did not compute come from the {term}`recorded run`.
 
 # %%
 import numpy as np
@@ -62,21 +42,6 @@ import matplotlib.pyplot as plt
 from cpshap.report.style import COLOURS, say, show, table, use_book_style
 
 use_book_style()
-SECTION_OF_CLAIM = {
-    1: "accuracy",
-    2: "coverage",
-    3: "first-and-second-place",
-    4: "first-and-second-place",
-    5: "the-two-tests",
-    6: "the-two-tests",
-    7: "accept-or-reject",
-}
-lines = ["| Claim | Verdict | Holds for |", "|---|---|---|"]
-for number, row in summary.iterrows():
-    source = " (from the authors' talk)" if row.source == "talk" else ""
-    link = f"[{row.verdict}](#{SECTION_OF_CLAIM[number]})"
-    lines.append(f"| {number}. {row.claim}{source} | {link} | {row.holds_for} |")
-say("\n".join(lines))
 
 
 def span(values, form="z.2f"):
@@ -91,6 +56,48 @@ def verdict(claim):
 
 
 # %% [markdown]
+# ## The verdicts
+
+# %% tags=["remove-input"]
+CLAIMS = {
+    1: "Fast approximations of Shapley values are not always accurate",
+    2: "The 95% intervals hold an explanation's true quality as often as they promise",
+    3: "Of the paper's five methods, {term}`exp_prob` ranks first for narrow intervals",
+    4: "{term}`baseline`, the method that treats all rows alike, ranks second",
+    5: "The five methods' widths differ by more than luck",
+    6: "`exp_prob` beats {term}`prob_diff` and {term}`sim_to_null` by more than luck, but not "
+    "`baseline` or {term}`knn`",
+    7: "The intervals are tight enough to accept or reject an explanation",
+}
+SECTION_OF_CLAIM = {
+    1: "accuracy",
+    2: "coverage",
+    3: "first-and-second-place",
+    4: "first-and-second-place",
+    5: "the-two-tests",
+    6: "the-two-tests",
+    7: "accept-or-reject",
+}
+lines = ["| The authors' claim | Our verdict | Holds for |", "|---|---|---|"]
+for number, row in summary.iterrows():
+    source = " (from their talk)" if row.source == "talk" else ""
+    link = f"[{row.verdict}](#{SECTION_OF_CLAIM[number]})"
+    lines.append(f"| {number}. {CLAIMS[number]}{source} | {link} | {row.holds_for} |")
+say("\n".join(lines))
+
+# %% [markdown]
+# The paper puts an interval around the quality of each fast explanation, which is its similarity to the
+# true Shapley values. Its five methods differ in which rows get the wider intervals, and narrower is
+# better. We repeated its experiment with our own code. Each *seed* is one complete run, with its own random
+# split of the rows, and *Holds for* counts the seeds or datasets that bear the claim out.
+#
+# - **Reproduced** means that the claim holds every time, **partly reproduced** that it holds sometimes,
+#   and **not reproduced** that it never holds.
+# - **Cannot be decided here** means that we lack some of the paper's datasets, and that without them the
+#   claim fails even in the paper's own table.
+#
+# Each verdict links to the section that has its rule and its evidence.
+#
 # ## Accuracy
 #
 # Claim 1 says that fast approximations are not always accurate, which is the reason to want intervals
@@ -226,7 +233,7 @@ show(
 # ### Over resplits
 #
 # The first check allows for so much luck that a small mistake could pass. To average the luck away,
-# we use {term}`resplits <resplit>`, as in Chapter 6: pool the calibration and test rows, shuffle them,
+# we use {term}`resplits <resplit>`: pool the calibration and test rows, shuffle them,
 # and deal them out again. The record has 200 resplits for each result of seeds 0 to 2.
 #
 # Theory says that the mean coverage over resplits is $r / (n + 1)$, where $n$ is the number of
@@ -247,17 +254,14 @@ say(
     f"{verdict(2)} On the test rows, the coverage averages {coverage.mean():.3f}. Over resplits, "
     f"the mean coverage differs from theory by {span(without_ties, '.1f')} standard errors where "
     f"no scores tie, and by {span(with_ties, '.1f')} where some do. A negative number is a "
-    "coverage below theory.\n\n"
-    "Our splits are random, so neither check says anything about data that changes over time. "
-    "[Chapter 20](20_when_it_fails.py) looks at that case."
+    "coverage below theory."
 )
 
 # %% [markdown]
 # ## First and second place
 #
 # The paper finds that `exp_prob` gives the narrowest intervals, "followed by the baseline". It
-# compares methods by their *mean rank*, as Chapter 8 did: rank the five methods on each dataset, with
-# 1 for the narrowest, and average each method's ranks over the datasets.
+# compares methods by their [mean rank](08_results.py#do-the-methods-differ) over the datasets.
 #
 # **Our rules** are that `exp_prob` has the best mean rank (claim 3), and `baseline` the second best
 # (claim 4). A place that is shared with another method does not count.
@@ -345,18 +349,6 @@ shown = shown[["Friedman", "sim_to_null", "prob_diff", "knn", "baseline"]]
 table(shown.rename_axis("p-value"), bold=p_values < 0.05)
 
 # %% tags=["remove-input"]
-from cpshap.experiment import record
-
-in_chapter_8 = record.table("results", fresh_draw=True).query("seed == 0")
-if in_chapter_8.origin.str.contains("fresh").any():
-    earlier = statistics.nemenyi(paper.like_table1(in_chapter_8)).exp_prob
-    say(
-        "The line for seed 0 does not use quite the same data as Chapter 8. This build lacked the "
-        "paper's copy of the dataset Waveform, so Chapter 8 made new rows for it. Here we use the "
-        "recorded result on the paper's copy. That is why the p-value against `baseline` is "
-        f"{p_values.baseline['Seed 0']:.3f} here, and {earlier.baseline:.3f} in the last exercise "
-        "of Chapter 8."
-    )
 say(
     f"{verdict(5)} This does not show that any {{term}}`difficulty` function helps. The Friedman "
     "test would also find a difference if one method were much worse than the other four.\n\n"
@@ -437,6 +429,17 @@ from cpshap.reference import Precision
 
 precision = Precision()
 inferred = sum(not entry.id_confirmed for entry in CATALOGUE.values())
+in_chapter_8 = record.table("results", fresh_draw=True).query("seed == 0")
+effect = "This build has the paper's copy."
+if in_chapter_8.origin.str.contains("fresh").any():
+    fresh = paper.like_table1(in_chapter_8)
+    effect = (
+        f"In this build, `{statistics.mean_ranks(fresh).idxmin()}` ranks first at seed 0 with the "
+        f"fresh draw, and `{statistics.mean_ranks(widths[0]).idxmin()}` with the paper's copy. The "
+        "Nemenyi p-value for `exp_prob` against `baseline` is "
+        f"{statistics.nemenyi(fresh).exp_prob.baseline:.3f} with the first, and "
+        f"{p_values.baseline['Seed 0']:.3f} with the second."
+    )
 say(f"""
 **The data**
 
@@ -446,8 +449,9 @@ say(f"""
 2. **The record was made from [public copies](datasets.py) of the datasets.** The paper takes its data
    from the website OpenML, and we could not compare our copies with the files there. OpenML often
    has several versions of a dataset. For {inferred} datasets, we inferred the version from the name.
-3. **Chapter 8 may use a fresh draw of Waveform.** A build that lacks the paper's copy makes new rows
-   by the same formula, for Chapter 8's tables. The verdicts always use the paper's copy.
+3. **Chapter 8 may use a fresh draw of Waveform.** That dataset is made by a formula with random
+   noise. A build that lacks the paper's copy makes new rows by the same formula, for Chapter 8's tables.
+   The verdicts always use the paper's copy. {effect}
 4. **Every dataset is split into 60% training, 20% calibration and 20% test rows.** The rows are
    shuffled, and each part gets the same share of each class. The paper uses these sizes for most
    datasets, and does not give the sizes for the others.
@@ -497,6 +501,8 @@ say(f"""
 #
 # ## Limits
 #
+# - Our splits are random, so they say nothing about data that changes over time.
+#   [Chapter 20](20_when_it_fails.py) looks at that case.
 # - All the seeds use the same datasets. They show how a verdict depends on chance in the experiment,
 #   and not how it would fare on other data.
 # - A verdict is a coarse summary. The more seeds we run, the harder it is to pass every time. And the
@@ -508,9 +514,8 @@ say(f"""
 #
 # ## Summary
 #
-# - Each verdict comes from a stated rule, and we compare with the paper on the same datasets.
-# - Coverage over resplits checks the arithmetic of calibration. Coverage on the test rows is noisier,
-#   but can also reveal a mistake in an earlier step.
+# - The intervals cover as promised, but how often they let you accept or reject an explanation depends on
+#   the dataset and the threshold.
 # - `exp_prob`, `knn` and `baseline` are close, and one run cannot put them in order.
 #
 # ## Exercises
@@ -571,5 +576,6 @@ correlations = columns.corr("spearman")
 with_paper = correlations["Paper"].drop("Paper")
 between_seeds = correlations.drop(index="Paper", columns="Paper").to_numpy()
 each_pair_once = np.triu_indices_from(between_seeds, 1)
-print("Between seeds:", span(between_seeds[each_pair_once]))
-print("With the paper:", span(with_paper))
+between_seeds = between_seeds[each_pair_once]
+print(f"Between seeds:  {between_seeds.min():.2f} to {between_seeds.max():.2f}")
+print(f"With the paper: {with_paper.min():.2f} to {with_paper.max():.2f}")

@@ -15,7 +15,7 @@
 #
 # :::{admonition} Objectives
 # :class: tip
-# In about 45 minutes, you will learn to:
+# In about 30 minutes, you will learn to:
 #
 # - test a conclusion by changing one choice at a time;
 # - explain how cutting intervals, and adding a constant to a difficulty, change the widths;
@@ -36,14 +36,14 @@
 # - **Claim 6:** `exp_prob` is significantly better than `prob_diff` and `sim_to_null`, but does not
 #   differ significantly from `baseline` or `knn`.
 #
-# We use Abalone to see how a choice works, and all the datasets to see whether it matters. As before,
-# what this build did not compute comes from the {term}`recorded run`.
+# We use Abalone to see how a choice works, and all the datasets to see whether it matters. What this
+# build did not compute comes from the {term}`recorded run`.
 #
-# From here on we use `ConformalExplainer`. It is built from the same parts as
-# [Chapter 7](07_difficulty.py#algorithm-1)'s `Method` and gives the same intervals, but has options for
-# these choices. `fit_explainer` returns one that is fitted and calibrated as in the experiment. Its `explain`
-# gives the fast values and intervals, `reference` the true values, and `forecast` the predictions and
-# difficulties. `calibration_` is its `Calibration`, and `with_method` makes a copy with another difficulty.
+# From here on we use `ConformalExplainer`. It gives the same intervals as the `Method` of
+# [Chapter 8](08_results.py#the-experiment), but has options for these choices. `fit_explainer` returns one
+# that is fitted and calibrated as in the experiment. Its `explain` gives the fast values and intervals, and
+# `reference` the true values. `forecast` gives each row's predicted similarity, as `centre`, and its
+# `difficulty`. `with_method` makes a copy with another difficulty.
 
 # %%
 import numpy as np
@@ -68,7 +68,6 @@ published = paper.table1()
 results = record.table("results").query("dataset != 'higgs' and seed < 3")
 choices = record.table("choices").query("seed < 3")
 KEY = ["dataset", "seed", "method"]
-mean_ranks_under = {}  # Every line of the tables, for the last figure.
 
 
 def under(choice):
@@ -86,6 +85,7 @@ def ratios(rows, over="baseline"):
 def show_conclusions(variants):
     """For each variant, show how many seeds pass each claim, and the mean ranks."""
     lines = {}
+    mean_ranks_under = {}
     for name, rows in variants.items():
         line = {}
         for claim in (3, 5, 6):
@@ -104,15 +104,16 @@ def show_conclusions(variants):
 # ## Cutting the intervals
 #
 # An interval reaches a {term}`margin` of $\alpha^* \delta$ to each side of the predicted similarity
-# $\hat y$. So its upper end can pass 1, although a {term}`cosine similarity` cannot. We cut off the
-# impossible part, which loses no coverage. The width that is left is
+# $\hat y$. Here $\delta$ is the row's difficulty, and $\alpha^*$ is the score that calibration picks. So
+# the upper end can pass 1, although a {term}`cosine similarity` cannot. We cut off the impossible part,
+# which loses no coverage. The width that is left is
 #
 # $$
 # \min(\hat y + \alpha^* \delta,\ 1) - \max(\hat y - \alpha^* \delta,\ -1).
 # $$ (eq-10-cut)
 #
 # The paper does not say whether it cuts. To try both ways, the function below repeats the calibration of
-# [Chapter 7](07_difficulty.py), and returns the mean width on the test rows. It cuts the intervals at
+# [the method](one_page.py), and returns the mean width on the test rows. It cuts the intervals at
 # `limit`, so `limit=np.inf` leaves them uncut. It also adds `extra` to every difficulty, which we need
 # in the next section.
 
@@ -146,23 +147,10 @@ say(
     f"{growth - 1:.0%} wider, and so further from the paper's. Comparisons like this one led us to "
     "cut."
 )
-
-# %% [markdown]
-# Does the cut change the conclusions? We run the first three seeds both ways, and the table has a line
-# for each way. Two later tables have the same columns.
-#
-# - Under each **claim** is the number of seeds for which it holds. "2/3" means two seeds of three.
-# - Under each **method** is its mean rank, averaged over the seeds. A rank of 1 is the narrowest, and
-#   the best of each line is in bold.
-
-# %% tags=["hide-input"]
-show_conclusions({"Our choices": results, "Uncut": under("uncut")})
-
-# %% tags=["remove-input"]
 cut_ratios = ratios(results)
 uncut_ratios = ratios(uncut)
 say(
-    "The mean ranks move only a little. But the cut does not treat all methods alike, because "
+    "The cut does not treat all methods alike, because "
     "width that a method spends above 1 is not counted against it. With the cut, `prob_diff`'s "
     f"intervals are {cut_ratios.prob_diff:.2f} times as wide as `baseline`'s, and without it "
     f"{uncut_ratios.prob_diff:.2f} times. For `exp_prob`, the same ratio goes from "
@@ -236,18 +224,26 @@ show(
 )
 
 # %% [markdown]
-# In the next table, a line that starts with *Constant* changes the constant of `prob_diff`, `exp_prob`
-# and `sim_to_null` together. A line that starts with $\gamma$ changes only `knn`.
+# ### What the cut and the constants change
+#
+# The table has a line for each choice, from the first three seeds. A line that starts with *Constant*
+# changes the constant of `prob_diff`, `exp_prob` and `sim_to_null` together. A line that starts with
+# $\gamma$ changes only `knn`.
+#
+# - Under each **claim** is the number of seeds for which it holds. "2/3" means two seeds of three.
+# - Under each **method** is its mean rank, averaged over the seeds. A rank of 1 is the narrowest, and
+#   the best of each line is in bold.
 
 # %% tags=["hide-input"]
 show_conclusions(
-    {"Our choices": results}
+    {"Our choices": results, "Uncut": under("uncut")}
     | {f"Constant {value}": under(f"constant={value}") for value in (0.0001, 0.1, 1)}
     | {f"γ = {value}": under(f"gamma={value}") for value in (0.01, 0.1, 10)}
 )
 
 # %% [markdown]
-# The constants do change the conclusions. A small $\gamma$ puts `knn` far behind `exp_prob`, and a
+# The cut moves the mean ranks only a little, but the constants change the conclusions.
+# A small $\gamma$ puts `knn` far behind `exp_prob`, and a
 # large $\gamma$ puts it ahead. A constant of 1 makes the methods so alike that claim 6 no longer holds.
 # So a ranking of difficulty functions is also a ranking of the constants that they were given.
 #
@@ -259,7 +255,7 @@ show_conclusions(
 # The paper's review of earlier work lists six formulas for a *k-nearest-neighbours* (KNN) difficulty
 # {cite:p}`papadopoulos2011`. They are made from two measurements of a row's nearest training rows:
 #
-# - the **distance** $\lambda$ says how far away those neighbours are, as in Chapter 7;
+# - the **distance** $\lambda$ says how far away those neighbours are;
 # - the **spread** $s$ says how much the neighbours' true similarities differ from each other.
 #
 # Each measurement is divided by its median over the training rows, so it is about 1 for a typical row.
@@ -465,7 +461,7 @@ variants = {
 say(
     "Retraining is slow, so **these results are all recorded**, for one seed and for the "
     f"{control.dataset.nunique()} datasets of at most 10,000 rows. With fewer datasets the tests "
-    "are less able to find a difference, so do not compare this table with the earlier ones. "
+    "are less able to find a difference, so do not compare this table with the earlier one. "
     "Compare each line with the first, *Control*, which has our usual choices on the same datasets "
     "and seed."
 )
@@ -483,47 +479,6 @@ say(
     "The scale matters far more. On log-odds, `exp_prob` falls to last place. Its intervals are "
     f"{ratios(variants['Log-odds']).exp_prob:.2f} times as wide as `baseline`'s on that scale, "
     f"against {ratios(control).exp_prob:.2f} times on probabilities."
-)
-
-# %% [markdown]
-# ## All the choices together
-#
-# The figure collects the mean ranks from the three tables of claims above. Each line is one choice, with
-# a marker for each method. The further left a marker is, the better that method ranks.
-
-# %% tags=["hide-input"]
-ranks = pd.DataFrame(mean_ranks_under).T
-fig, ax = plt.subplots(figsize=(6.4, 5.2))
-for method, marker in zip(ranks, "so^Dv", strict=True):
-    ax.plot(ranks[method], ranks.index, marker, ms=7, c=COLOURS[method], label=method)
-ax.axhline(ranks.index.get_loc("Control") - 0.5, color=COLOURS["baseline"], linewidth=1)
-ax.set(xlim=(1, 5), xticks=range(1, 6), xlabel="Mean rank (1 is narrowest)")
-ax.invert_yaxis()
-ax.grid(axis="y")
-fig.legend(loc="outside upper center", ncols=5, columnspacing=0.6, handletextpad=0)
-show(
-    "fig-choices-ranks",
-    caption="The five methods' mean ranks under each choice. Above the dark divider, compare each "
-    "choice with *Our choices*. Below it, the results are recorded on the smaller datasets, so "
-    "compare each with *Control*.",
-    alt="A dot plot with a line for each choice and a marker for each method's mean rank.",
-)
-
-
-# %% tags=["remove-input"]
-def tally(rank_of_place):
-    """In words, who has this mean rank on each line, and how often it is shared."""
-    has_place = ranks.eq(rank_of_place, axis=0)
-    is_shared = has_place.sum(axis=1) > 1
-    alone = has_place[~is_shared].sum().sort_values(ascending=False)
-    counts = [f"`{method}` on {count}" for method, count in alone.items() if count]
-    ties = f", and is shared on {is_shared.sum()}" if is_shared.any() else ""
-    return ", ".join(counts) + ties
-
-
-say(
-    f"Of the {len(ranks)} lines, first place goes to {tally(ranks.min(axis=1))}. "
-    f"Last place goes to {tally(ranks.max(axis=1))}."
 )
 
 # %% [markdown]
@@ -605,7 +560,8 @@ print(f"Largest difference: {abs(from_values - from_model).max():.6f}")
 # be mostly noise. If they vary widely, our method is more likely to differ from the authors'.
 
 # %% tags=["solution"]
-usual = paper.like_table1(results)
+three_methods = ["prob_diff", "exp_prob", "sim_to_null"]
+usual = paper.like_table1(record.table("results").query("seed < 3"))
 usual_ratios = usual.div(usual.baseline, axis=0)[three_methods]
 answer = {
     "Correlation": usual_ratios.corrwith(
@@ -614,4 +570,4 @@ answer = {
     "Lowest": usual_ratios.min(),
     "Highest": usual_ratios.max(),
 }
-table(pd.DataFrame(answer), digits=2)
+print(pd.DataFrame(answer).round(2))

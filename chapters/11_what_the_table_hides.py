@@ -15,11 +15,10 @@
 #
 # :::{admonition} Objectives
 # :class: tip
-# In about 35 minutes, you will learn to:
+# In about 25 minutes, you will learn to:
 #
 # - tell a narrow interval from a good explanation;
 # - measure coverage by class, by predicted probability and among the worst explanations;
-# - say how low a group's coverage can fall while the guarantee still holds;
 # - say how much the paper's findings depend on its kind of model;
 # - choose what to report beside a mean width.
 # :::
@@ -60,7 +59,7 @@ rows["covered"] = rows.cosine.between(rows.lower, rows.upper)
 #
 # The cell calibrates this explainer with two classes from `cpshap`. A `Forecast` holds each row's
 # predicted similarity and its {term}`difficulty`. A `Calibration` takes the forecast and the true
-# similarities of the {term}`calibration rows`, and makes intervals as in [Chapter 6](06_conformal.py).
+# similarities of the {term}`calibration rows`, and makes intervals as [the method](one_page.py) does.
 
 
 # %%
@@ -133,9 +132,6 @@ say(
 )
 
 # %% [markdown]
-# Width is a fair way to compare difficulty functions on the same explanations, which is how the paper
-# uses it. To compare explainers or datasets, you need the mean similarity as well.
-#
 # ## Coverage is an average
 #
 # Now for the second fact, the 95%. The guarantee is one of {term}`marginal coverage`, which means that
@@ -177,8 +173,8 @@ by_group(np.where(splits.y_test == 1, "young", "old"))
 # %% tags=["remove-input"]
 say(
     f"Weighted by their shares of the rows, the two coverages average to {rows.covered.mean():.1%}. "
-    "That is Abalone's overall coverage, which is above 95% by the luck of this split "
-    "([Chapter 6](06_conformal.py#one-split-is-one-draw)).\n\n"
+    "That is Abalone's overall coverage, which is above 95% by the [luck of this split]"
+    "(06_conformal.py#one-split-is-one-draw).\n\n"
     "Abalone's classes are of nearly equal size, so neither could fall far without pulling the "
     "average down. A rare class has no such protection, and it is often the one that you want "
     "explained: the defect, the illness, the customer who leaves."
@@ -230,7 +226,7 @@ say(
 # ## On all the datasets
 #
 # The experiment measures the same groups on every dataset. We look at `baseline`, and at `exp_prob`,
-# which the paper ranks first. The rarer of a dataset's two classes is now called the *minority*, and the
+# which the paper ranks first. The rarer of a dataset's two classes is called the *minority*, and the
 # other the *majority*.
 #
 # Each dataset was run with several seeds. To get one coverage for a group, we add up its covered rows
@@ -293,6 +289,9 @@ minority_is_lower = of_baseline.loc["minority"] < of_baseline.loc["majority"]
 minority = pooled.loc["baseline", "minority"]
 sizeable = minority[minority.rows_per_seed >= FEWEST_ROWS].coverage
 largest_change = abs(medians.exp_prob - medians.baseline).max()
+seed_0 = paper.like_table1(record.recorded("results").query("seed == 0"))
+worst_tenth = record.recorded("worst_tenth").groupby("method").coverage.median()
+worst_tenth = worst_tenth[seed_0.columns]
 say(
     "Take `baseline` first.\n\n"
     "- **By class.** The minority is covered less than the majority on "
@@ -302,8 +301,11 @@ say(
     f"the median coverage over the datasets is {medians.baseline['0.1 to 0.9']:.1%}.\n"
     "- **Among the worst explanations.** In the worst tenth, the median coverage is only "
     f"{medians.baseline['worst tenth']:.0%}.\n\n"
-    "`exp_prob` gives much the same picture. In each of the seven groups, its median coverage is "
-    f"within {100 * largest_change:.1f} percentage points of `baseline`'s."
+    "No other method of the paper removes the problem. In each of the seven groups, `exp_prob`'s median coverage is "
+    f"within {100 * largest_change:.1f} percentage points of `baseline`'s. Of all five methods, "
+    f"`{worst_tenth.idxmax()}` covers the worst tenth best, and its median is still only "
+    f"{worst_tenth.max():.0%} in one seed of the recorded run. Its intervals are "
+    f"{statistics.width_ratios(seed_0)[worst_tenth.idxmax()]:.2f} times as wide as `baseline`'s."
 )
 
 # %% [markdown]
@@ -370,33 +372,11 @@ say(
 # %% [markdown]
 # ## What to report
 #
-# When you report that a method saves width, say also how much it saves on a typical dataset, and how
-# well it covers the worst explanations. The table does that for the paper's five methods, from one seed
-# of the recorded run. It adds our own method `best`, which [Chapter 13](13_tighter.py) builds.
+# Width is a fair way to compare difficulty functions on the same explanations, which is how the paper
+# uses it. To compare explainers or datasets, report the mean similarity beside it. Report also the
+# coverage in the groups that matter to you, with each group's size.
 #
-# - *Mean ratio* is the method's width over `baseline`'s, as a geometric mean over the datasets.
-# - *Median ratio* is the middle one of those ratios, which a few unusual datasets cannot sway.
-# - *Worst tenth* is the coverage of the worst tenth, as a median over the datasets. `best` makes its own
-#   explanations, so its worst tenth holds other rows than FastSHAP's does.
-
-# %% tags=["hide-input"]
-methods = [*paper.table1().columns, "best"]
-seed_0 = record.recorded("results").query("seed == 0")
-widths = paper.like_table1(seed_0, methods)
-worst_tenth = record.recorded("worst_tenth").groupby("method").coverage.median()
-report = {
-    "Mean ratio": statistics.width_ratios(widths),
-    "Median ratio": widths.div(widths.baseline, axis=0).median(),
-    "Worst tenth": worst_tenth[methods],
-}
-table(pd.DataFrame(report), digits={"Mean ratio": 2, "Median ratio": 2})
-
-# %% [markdown]
-# No method covers its worst tenth anywhere near 95% of the time. `prob_diff` comes closest, and has the
-# widest intervals. `best` has by far the narrowest, and covers its worst tenth about as badly as
-# `baseline` does.
-#
-# Two later chapters offer remedies. If you can name the groups in advance,
+# Two later chapters offer remedies for uneven coverage. If you can name the groups in advance,
 # {term}`Mondrian calibration` calibrates each group separately, and so gives each its own guarantee
 # ([Chapter 20](20_when_it_fails.py)). If what you fear is acting on a poor explanation,
 # [Chapter 14](14_when_to_stop.py) limits that risk directly.
@@ -409,20 +389,17 @@ table(pd.DataFrame(report), digits={"Mean ratio": 2, "Median ratio": 2})
 #   Pooling the seeds helps less than new data would, because every seed splits the same rows.
 # - Which class is called 1 is arbitrary, so the bands "below 0.1" and "above 0.9" mean different things
 #   on different datasets.
-# - The study of other black boxes has one seed, and one untuned model of each kind.
 # - The cosine ignores the size of the values. A row whose values are all tiny can have a low cosine, and
 #   yet mislead nobody. [Chapter 18](18_open_parts.py) tries other measures of similarity.
 #
 # ## Summary
 #
 # - An interval's position says how good an explanation is, and its width says how precisely we know
-#   that. Report the mean similarity beside the mean width.
+#   that.
 # - Coverage is a weighted average over groups. A small group can be covered far less than 95% of the
-#   time while the guarantee holds.
-# - Misses tend to gather among the worst explanations.
+#   time while the guarantee holds, and misses tend to gather among the worst explanations.
 # - The guarantee holds for any black box. In our study, FastSHAP did better on a forest and on a network
 #   than on XGBoost.
-# - Measure coverage in the groups that matter to you, and report each group's size with it.
 #
 # ## Exercises
 #

@@ -7,23 +7,22 @@
 # ---
 
 # %% [markdown]
-# # Images
+# # Images, text and other games
 #
-# Which part of a picture made the model decide? {cite:t}`alkhatib2024` name images as future work.
-# Nothing in our method needs a table, once we have said who the players are. This chapter explains
-# handwritten digits and a photograph. Then it looks at H-Shap {cite:p}`teneggi2022`, a much faster
-# method that is exact under one assumption, and asks how far to trust it where that assumption fails.
+# Which part of a picture made the model decide? In "the soup was not bad", which word makes the review
+# a good one? {cite:t}`alkhatib2024` name images and text as future work. Nothing in our method needs a
+# table, once we have said who the {term}`players <player>` are.
 #
 # :::{admonition} Objectives
 # :class: tip
-# In about 40 minutes, you will learn to:
+# In about 25 minutes, you will learn to:
 #
-# - explain an image classifier, with patches as players;
-# - write H-Shap, and state the assumption that makes it exact;
-# - put the paper's interval on H-Shap's explanations.
+# - explain an image classifier with patches as players, and a text classifier with words;
+# - say where another method is cheaper than ours;
+# - write a game of your own, for players that are neither columns, patches nor words.
 # :::
 #
-# ## Patches as players
+# ## Images
 #
 # An image has far too many pixels for each to be a player, and a single pixel means little. So we cut
 # the image into a grid of *patches*. A {term}`coalition` keeps its patches and blanks the others, and
@@ -58,14 +57,13 @@ def is_odd(images):
 
 
 game = cpshap.game.Patches(is_odd, grid=(4, 4))
-result = cpshap.explain(game, new_images)
-print(result[:3])
+for_digits = cpshap.explain(game, new_images)
+print(for_digits[:3])
 
 # %% [markdown]
-# The promise is the one that a table gets, from the same {term}`audit` ([Chapter 15](15_one_call.py)).
-# A table also gets a {term}`surrogate <surrogate model>`, which saves calls. Images get none. Each image takes the steps
-# of the growing sample instead ([Chapter 14](14_when_to_stop.py)), which is the method `"adaptive"`.
-# `result.plot(row)` lays the values over the image.
+# [The promise](12_own_model.py#what-is-promised) is the one that a table gets, from the same {term}`audit`.
+# Each image is sampled in steps, until the {term}`stopping rule` says that it has had enough. The result's
+# `plot` lays the values over the image.
 
 # %% tags=["hide-input"]
 import matplotlib.pyplot as plt
@@ -76,12 +74,12 @@ from cpshap.report.style import COLOURS, say, show, table, use_book_style
 use_book_style()
 show(
     "fig-digit-explained",
-    caption="A digit and its explanation. Blue patches speak for “odd” and orange ones for “even”. "
-    "A patch is hatched if its {term}`error bar` crosses zero, as it does for a blank patch, whose true value is 0. The numbers tie the patches to the "
-    "bars below.",
+    caption="A digit and its explanation. Orange patches raise the probability of “odd”, and blue "
+    "ones lower it. A patch is hatched if its {term}`error bar` crosses zero, so that its sign is not "
+    "certain. The numbers tie the patches to the bars below.",
     alt="A handwritten digit beside a heat map of 16 patches, above a bar chart of the largest "
     "values with error bars.",
-    figure=result.plot(row=result.audited.argmin(), max_features=6),
+    figure=for_digits.plot(row=for_digits.audited.argmin(), max_features=6),
 )
 
 # %% [markdown]
@@ -93,9 +91,9 @@ from cpshap.reference import exact_values
 from cpshap.similarity import cosine
 
 exact = exact_values(game, new_images[:10])
-similarity = cosine(result.values[:10], exact)
+similarity = cosine(for_digits.values[:10], exact)
 print(f"{np.sum(similarity < 0.95)} of 10 are below 0.95")
-print(f"{result.total_calls / len(result):.0f} calls an image, with the audit")
+print(f"{for_digits.total_calls / len(for_digits):.0f} calls an image, with the audit")
 
 # %% [markdown]
 # The grid and the blank are choices, and each choice makes another game.
@@ -104,13 +102,11 @@ print(f"{result.total_calls / len(result):.0f} calls an image, with the audit")
 # |---|---|
 # | Use other players, such as superpixels (regions of similar colour) | `segments=`, an integer label for each pixel, or a function from an image to such labels |
 # | Show something else in a masked patch | `stand_in=`, a number, a colour, an image, or a function such as a blur |
-# | Send the model fewer images at once | `megabytes=`, which is 16 by default |
 #
-# Images may be grey or in colour, and their sides need not divide evenly. If the model returns a score
-# for each of many classes, give `explain` a `target_class`, or `target_class="predicted"`.
-# `result.to_shap()` suits `shap.plots.image`.
+# Images may be grey or in colour. If the model returns a score for each of many classes, give `explain` a
+# `target_class`, or `target_class="predicted"`.
 #
-# ## A photograph
+# ### A photograph
 #
 # The same lines work on a real network. The figure is from a **recorded** run on ResNet-18
 # {cite:p}`wightman2021`, with scikit-learn's two sample photographs cut to 224 × 224 pixels. It
@@ -137,7 +133,7 @@ whole = load_sample_image("flower.jpg")
 left = (whole.shape[1] - len(whole)) // 2
 square = whole[:, left : left + len(whole)]
 heat = LinearSegmentedColormap.from_list(
-    "heat", [COLOURS["best"], "white", COLOURS["reference"]]
+    "heat", [COLOURS["knn"], "white", COLOURS["best"]]
 )
 largest = flower[flower.method.isin(panels)].value.abs().max()
 
@@ -158,7 +154,7 @@ show(
     "fig-photograph",
     caption="ResNet-18's prediction for a flower, and three recorded explanations of it on one scale. "
     "The prediction is wrong, and the values say which patches misled the network. "
-    "Blue patches raise the probability, and orange ones lower it. Both explainers have their default "
+    "Orange patches raise the probability, and blue ones lower it. Both explainers have their default "
     "settings. The photograph is by danielbuechele, as credited in scikit-learn, under CC BY 2.0; we "
     "have cropped it.",
     alt="A photograph of an orange flower, and three heat maps of 4 by 4 patches over it.",
@@ -193,271 +189,249 @@ compared = pd.DataFrame(columns).loc[list(names)].rename(index=names).rename_axi
 table(compared, {"Flower: calls": 0, "Temple: calls": 0})
 
 # %% [markdown]
-# The PartitionExplainer is the cheapest, and on the temple it is good enough with a hundred calls. But it
+# The PartitionExplainer is cheaper than we are, and on the temple it is good enough with a hundred calls. But it
 # soon stops improving, because it estimates something slightly different: it only tries
 # coalitions that respect its halving of the image. KernelExplainer does about as well as we do for the
 # same calls. What it lacks is a way to know how many calls are enough. One photograph cannot have an audit,
 # so we sample it until its own standard errors vouch for the threshold, and that is cautious.
 #
-# ## H-Shap
+# ### H-Shap
 #
-# An image has structure that a table lacks: if a whole region does not matter, we need not look inside
-# it. H-Shap, short for hierarchical Shap, uses that. It plays many small games in place of one large one.
+# *H-Shap*, short for hierarchical Shap {cite:p}`teneggi2022`, is a fast method for images that the paper
+# mentions. It cuts the image into four quadrants and computes their exact Shapley values, which takes only
+# 16 coalitions. It discards the quadrants that do not matter, and repeats inside the others, down to single
+# patches. The patches that are left share the credit equally.
 #
-# 1. Cut the region into four quadrants, and blank everything outside it.
-# 2. Compute the quadrants' exact Shapley values. Four players have only 16 coalitions.
-# 3. Keep the quadrants that push the same way as the whole image does, and discard the others. Repeat
-#    inside each kept quadrant, down to single patches.
+# H-Shap is exact under the *multiple-instance assumption*: the model says 1 if it sees at least one
+# important patch, and 0 if it sees none. Think of a model that looks for an infected cell on a microscope
+# slide. An unimportant patch then has a Shapley value of zero, and the important ones are interchangeable,
+# so equal shares are right.
 #
-# The first function plays one small game. A region is a square, given by its top row, its left column
-# and its side, all in pixels. A game with `segments` of our own does not know its number of players in
-# advance, so `of_size` tells it.
+# In a handwritten digit, strokes matter in combination and by different amounts, so there H-Shap is one more
+# approximation of unknown quality. [Chapter 18](18_open_parts.py#intervals-for-each-explainer)
+# puts the paper's interval on such explainers, with a table as its example.
+#
+# ## Text
+#
+# We start with a toy model that you can read, which gives the probability that a review is a good one.
+# It adds up the adjectives, and the word just before an adjective may strengthen or reverse it. Like any text model for `cpshap`, it takes
+# a list of strings and returns a number for each.
 
 # %%
-from cpshap.game import Patches
+from itertools import pairwise
+
+from scipy.special import expit
+
+ADJECTIVES = {"superb": 4, "good": 2, "fine": 1, "dull": -1, "bad": -2, "awful": -4}
+MODIFIERS = {"very": 1.5, "quite": 0.8, "not": -0.7}
 
 
-def play(model, image, top, left, side):
-    half = side // 2
-    quadrants = [(top + y, left + x, half) for y in (0, half) for x in (0, half)]
-    inside = np.zeros_like(image)
-    segments = np.zeros(image.shape, int)
-    for number, (y, x, _) in enumerate(quadrants):
-        inside[y : y + half, x : x + half] = image[y : y + half, x : x + half]
-        segments[y : y + half, x : x + half] = number
-    small_game = Patches(model, segments=segments).of_size(4)
-    return zip(quadrants, exact_values(small_game, [inside])[0], strict=True)
+def score(text):
+    pairs = pairwise(["", *text.split()])
+    return sum(MODIFIERS.get(one, 1) * ADJECTIVES.get(two, 0) for one, two in pairs)
+
+
+def toy_model(texts):
+    return expit([score(text) for text in texts])
 
 
 # %% [markdown]
-# The second function walks down the hierarchy. The whole image's push is the *total*: the prediction less
-# the {term}`base value`. So we keep the quadrants whose value has the total's sign. The
-# walk ends with a set $K$ of kept patches, which share that total equally:
-#
-# $$
-# \hat\phi_j = \begin{cases}
-# \frac{v(N) - v(\emptyset)}{|K|} & \text{if } j \in K, \\
-# 0 & \text{otherwise.}
-# \end{cases}
-# $$ (eq-17-hshap)
-
+# The players are a sentence's words. A coalition keeps its words, in order, and deletes the
+# others. `Words` is that game.
 
 # %%
-def h_shap(model, image, patch_side):
-    output, base_value = model(np.array([image, 0 * image]))
-    total = output - base_value
-    regions = [(0, 0, len(image))]
-    calls = 0
-    while regions and regions[0][2] > patch_side:
-        calls += 16 * len(regions)
-        played = [pair for region in regions for pair in play(model, image, *region)]
-        regions = [region for region, value in played if value * np.sign(total) > 1e-9]
-    values = np.zeros((len(image) // patch_side,) * 2)
-    for top, left, _ in regions:
-        values[top // patch_side, left // patch_side] = total / len(regions)
-    return values.ravel(), calls
-
+game = cpshap.game.Words(toy_model)
+result = cpshap.explain(game, ["the soup was not bad", "very dull"])
+for row in range(len(result)):
+    print(result.players(row), result.values[row].round(2))
 
 # %% [markdown]
-# To see it at its best, we generate images in which each pixel is a code for a shape: blank, ring, bar or
-# cross. Each pixel is a patch by itself. The {term}`black box` says 1 if it sees a cross anywhere, and 0 if not. Think of a
-# model that looks for an infected cell on a microscope slide.
+# Sentences may differ in length, so `result.values[row]` has one value for each word of that row. In the
+# first sentence "not" gets the credit. It means nothing by itself, but it turns "bad" around.
+#
+# Such short sentences get exact values. But each further word doubles their cost, so longer ones need
+# estimates. We make up 300 reviews with two to four clauses, of three words each. One audit serves all
+# their lengths, and `result.plot` colours the words.
 
 # %%
-BLANK, RING, BAR, CROSS = range(4)
 rng = np.random.default_rng(0)
+choices = [["soup", "fish", "wine", "music"], list(MODIFIERS), list(ADJECTIVES)]
 
 
-def generate(side, crosses):
-    image = rng.choice([BLANK, RING, BAR], side * side)
-    image[rng.choice(side * side, crosses, replace=False)] = CROSS
-    return image.reshape(side, side)
+def review(n_clauses):
+    return " ".join(rng.choice(words) for words in choices * n_clauses)
 
 
-def sees_a_cross(images):
-    return 1.0 * (images == CROSS).any(axis=(1, 2))
-
+reviews = [review(n_clauses) for n_clauses in rng.integers(2, 5, size=300)]
+result = cpshap.explain(game, reviews)
 
 # %% tags=["hide-input"]
-drawings = ["... ... ...", "### #.# ###", "... ### ...", ".#. ### .#."]
-shapes = np.array([[list(line) for line in one.split()] for one in drawings]) == "#"
-scene = generate(8, crosses=2)
-framed = np.pad(shapes, [(0, 0), (1, 1), (1, 1)])
-picture = np.block([[framed[shape] for shape in line] for line in scene])
-regions = [(0, 0, 8)]
-fig, axes = plt.subplots(2, 2, figsize=(6.4, 6.6))
-for level, ax in enumerate(axes.flat):
-    ax.imshow(picture, cmap="gray_r", vmax=1.3, extent=(0, 8, 8, 0))
-    ax.set(title=f"After round {level}" if level else "The image", xticks=[], yticks=[])
-    ax.spines[:].set_visible(True)
-    if level:
-        played = [pair for one in regions for pair in play(sees_a_cross, scene, *one)]
-        regions = [region for region, value in played if value > 1e-9]
-        fill = (COLOURS["approximation"], 0.35)
-        for top, left, side in regions:
-            ax.add_patch(
-                plt.Rectangle((left, top), side, side, fc=fill, ec=COLOURS["best"])
-            )
-_, scene_calls = h_shap(sees_a_cross, scene, patch_side=1)
+n_words = np.array([len(values) for values in result.values])
 show(
-    "fig-h-shap",
-    caption="H-Shap closes in on the two crosses of a generated image. It uses "
-    f"{scene_calls} model calls, where Shapley's formula needs $2^{{64}}$.",
-    alt="A grid of small rings, bars and two crosses, shown four times. The highlighted squares "
-    "shrink in each round until they cover only the crosses.",
+    "fig-review-explained",
+    caption="A made-up review and its explanation. Orange words raise the probability of a good review, "
+    "and blue words lower it. A word has a dotted frame if its {term}`error bar` crosses zero. A word "
+    "that occurs twice is labelled with its position, counted from 0.",
+    alt="A sentence of twelve words on coloured backgrounds, above a bar chart of the largest values "
+    "with error bars.",
+    figure=result.plot(row=np.argmax(n_words * ~result.recomputed), max_features=6),
 )
 
 # %% [markdown]
-# ### When it is exact
+# `Words` has options like those of `Patches`.
 #
-# :::{prf:definition} The multiple-instance assumption
-# :label: def-19-assumption
-# Some patches are *important*. A coalition is worth 1 if it holds at least one important patch, and
-# 0 if it holds none.
-# :::
+# | To | Do |
+# |---|---|
+# | Use other players, such as lines | `Words(model, segments=str.splitlines)`, or any function from a text to its pieces |
+# | Use pieces that you have already, such as the passages of a prompt | Give a list of strings in place of each text |
+# | Replace a masked word, and not delete it | `Words(model, stand_in="[MASK]")` |
 #
-# Under this assumption, an unimportant patch never changes a worth, so its Shapley value is zero.
-# The important patches are interchangeable, so they share the total equally.
+# ### A real model
 #
-# The same reasoning holds in each small game: a quadrant's value is positive exactly when it holds
-# an important patch. So $K$ is the set of important patches, and {eq}`eq-17-hshap` gives the Shapley
-# values. Let us check that on 4 × 4 images with up to five crosses.
-
-# %%
-from cpshap.report.checks import agree
-
-scenes = [generate(4, crosses) for crosses in range(6)]
-found = [h_shap(sees_a_cross, scene, patch_side=1)[0] for scene in scenes]
-agree(found, exact_values(Patches(sees_a_cross, grid=(4, 4)), scenes))
-
-# %% [markdown]
-# Each important patch costs at most one small game a round, and four times as many patches add only
-# one round.
-
-# %%
-for side in (4, 8, 16, 32):
-    _, calls = h_shap(sees_a_cross, generate(side, crosses=1), patch_side=1)
-    print(f"{side * side:4} patches, one cross: {calls} calls")
-
-# %% [markdown]
-# ### When it is not
+# DistilBERT {cite:p}`sanh2019`, fine-tuned on the SST-2 film reviews, is a small language model that
+# does the same job. The lines below explain it. They need `pip install transformers` and a download, so
+# the book does not run them. `top_k=None` makes the pipeline return a score for every label.
 #
-# Most models do not work like that. In a handwritten digit no single stroke decides: strokes matter
-# in combination, by different amounts, and some count against the answer. We run H-Shap on the new
-# digits, and compare it with {term}`reference values` for the same 16 patches.
-
-# %%
-from cpshap.reference import Reference
-
-reference = Reference(game)(new_images)
-runs = [h_shap(is_odd, image, patch_side=2) for image in new_images]
-fast = np.array([values for values, _ in runs])
-y = cosine(fast, reference)
+# ```python
+# from transformers import pipeline
+#
+# import cpshap
+#
+# name = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
+# distilbert = pipeline(model=name, top_k=None, batch_size=64)
+# result = cpshap.explain(
+#     cpshap.game.Words(distilbert), ["The soup was not bad"], target_class="POSITIVE"
+# )
+# ```
+#
+# The rest of our results on text are from a **recorded** run of that model. A popular shortcut, *leave one out*,
+# scores each word by how far the output falls without it. For $d$ words, that takes $d + 1$ calls in place
+# of $2^d$. Here it is beside the exact values, for two sentences of our own.
 
 # %% tags=["hide-input"]
-ranked = np.argsort(y)
-chosen = {"Best": ranked[-1], "Median": ranked[len(ranked) // 2], "Worst": ranked[0]}
-fig, axes = plt.subplots(3, 3, figsize=(6.4, 6.2))
-for (label, i), (first, *others) in zip(chosen.items(), axes, strict=True):
-    first.imshow(new_images[i], cmap="gray")
-    first.set_ylabel(f"{label}: cosine {y[i]:.2f}")
-    explanations = {"Reference": reference[i], "H-Shap": fast[i]}
-    largest = np.abs([*explanations.values()]).max()
-    for ax, (title, values) in zip(others, explanations.items(), strict=True):
-        ax.imshow(values.reshape(4, 4), heat, vmin=-largest, vmax=largest)
-        ax.set_title(title)
-for ax in axes.flat:
-    ax.set(xticks=[], yticks=[])
-    ax.spines[:].set_visible(True)
-show(
-    "fig-digits",
-    caption="The digits with H-Shap's best, median and worst explanation. Blue patches speak for “odd” "
-    "and orange ones for “even”; each row has its own scale. H-Shap gives all its patches the same value.",
-    alt="Three handwritten digits, each beside two heat maps: the reference values and H-Shap's.",
+examples = record.recorded("text_examples").groupby("example")
+fig, axes = plt.subplots(1, 2, figsize=(6.4, 4.2))
+for ax, (_, example) in zip(axes, examples, strict=True):
+    places = np.arange(len(example))
+    ax.barh(places - 0.2, example.exact, 0.4, color=COLOURS["reference"])
+    ax.barh(places + 0.2, example.leave_one_out, 0.4, color=COLOURS["approximation"])
+    ax.set_yticks(places, example.word)
+    ax.invert_yaxis()
+    ax.axvline(0, color=COLOURS["neutral"], linewidth=0.8)
+    alike = cosine(example.leave_one_out.to_numpy(), example.exact.to_numpy())
+    ax.set(title=f"Cosine {alike:.2f}", xlabel="Value")
+fig.legend(
+    ax.containers, ["Exact", "Leave one out"], loc="outside upper center", ncols=2
 )
+largest = example.leave_one_out.abs().max()
+show(
+    "fig-leave-one-out-examples",
+    caption="DistilBERT's recorded values for two sentences, read from the top down. On the right, "
+    f"leaving out any one word moves the output by at most {largest:.5f}, so those bars are too short to "
+    "see. Their cosine compares only their proportions.",
+    alt="Two bar charts with a pair of bars for each word. On the right only the exact values show.",
+)
+
+# %% tags=["remove-input"]
+sentences = record.recorded("text_sentences")
 say(
-    f"H-Shap makes {np.mean([calls for _, calls in runs]):.0f} calls an image on average. Its cosine "
-    f"averages {y.mean():.2f}, and runs from {y.min():.2f} to {y.max():.2f}."
+    "On the right, “superb” occurs twice, so the model stays sure whichever one word is removed. The run "
+    f"also has {len(sentences)} review sentences of {{cite:t}}`kotzias2015`, with only "
+    f"{sentences.words.min()} to {sentences.words.max()} words, so that we could afford their exact "
+    "values. Leaving one word out reaches a cosine of 0.95 on "
+    f"{(sentences.leave_one_out >= 0.95).mean():.0%} of them."
 )
 
 # %% [markdown]
-# This is no fault in H-Shap, which we have taken outside its assumption. But a user sees only the
-# right-hand column, and cannot tell a good explanation from a poor one.
+# ### What the promise costs
+
+# %% tags=["remove-input"]
+text_runs = record.recorded("text_runs")
+OURS = ["cpshap", "cpshap, no audit"]
+unaudited = text_runs[text_runs.method == "cpshap, no audit"]
+say(
+    "The table gives the model calls for each of those reviews, and the share of them that end below the "
+    f"cosine that we ask for. Our lines are means over {unaudited.groupby('threshold').size().min()} "
+    "seeds, with the audit's calls counted. The lines marked *no audit* use only "
+    f"{unaudited.sentences.max()} of the sentences, which are too few to repay an audit, so each must "
+    "vouch for itself. The peer is the "
+    f"cheapest of {text_runs.method.nunique() - len(OURS)} estimators in `shapiq` "
+    "{cite:p}`muschalik2024`, given the least budget at which 95% of the sentences pass. Finding that "
+    "budget took the exact values, and the peer is not charged for them."
+)
+
+lines = {}
+comparisons = []
+for threshold, at_threshold in text_runs.groupby("threshold"):
+    found = at_threshold.groupby("method").mean()
+    peer = found.drop(OURS).calls.idxmin()
+    lines[f"{threshold}: ours"] = found.loc["cpshap"]
+    lines[f"{threshold}: ours, no audit"] = found.loc["cpshap, no audit"]
+    lines[f"{threshold}: peer, {peer}"] = found.loc[peer]
+    ratio = found.calls["cpshap"] / found.calls[peer]
+    winner = "the peer is cheaper" if ratio > 1 else "we are cheaper than the peer"
+    if abs(ratio - 1) < 0.05:
+        winner = "the peer is about level with us"
+    comparisons.append(
+        f"At {threshold}, {winner}: with the audit, we take {ratio:.2f} times its calls."
+    )
+costs = pd.DataFrame(lines).T
+shown = pd.DataFrame({"Calls": costs.calls, "Below (%)": 100 * costs.below})
+shown.loc["Exact values"] = [sentences.exact_calls.mean(), 0]
+table(shown, {"Calls": 0, "Below (%)": 1})
+say(
+    f"{' '.join(comparisons)} What we add is that nobody has to know the right budget. In each of our "
+    f"lines, at least {costs.covered.min():.1%} of the sentences have all their exact values within the "
+    "error bars."
+)
+
+# %% [markdown]
+# ## Any other game
 #
-# ### An interval for H-Shap
+# `Words` and `Patches` are small classes, and you can write another. An *item* is one thing to explain,
+# such as a row or a text. A `Game` has two methods. `count_features` gives the number of players of each
+# item, and `__call__` gives the worths of items and coalitions.
 #
-# That is the paper's problem, and the paper's idea applies here too. A {term}`judge` predicts the similarity
-# $y$ from the image, the fast values and the model's output. We train the learned judge of
-# [Chapter 13](13_tighter.py) on 300 of the digits, calibrate it on 150, and test it on the rest.
+# As an example, a shop gives 20% off any basket above 50. Which goods earned the discount? An item is a basket's
+# list of prices, and a coalition is worth the discount on its own goods.
+
 
 # %%
-from cpshap.conformal import Calibration
-from cpshap.explainer.judges import LearnedJudge
+from cpshap.coalitions import Game
 
-train, held, test = np.split(np.arange(len(y)), [300, 450])
-features = np.column_stack([new_images.reshape(-1, 64), fast, is_odd(new_images)])
-judge = LearnedJudge.train(features[train], y[train])
-calibration = Calibration(judge(features[held]), y[held])
-lower, upper = calibration.interval(judge(features[test]), 0.95)
-is_covered = (lower <= y[test]) & (y[test] <= upper)
-print(f"coverage {is_covered.mean():.1%}, width {np.mean(upper - lower):.2f}")
 
-# %% tags=["hide-input"]
-from cpshap.coverage import Trial, check_coverage
+class Discount(Game):
+    def count_features(self, baskets):
+        return np.array([len(prices) for prices in baskets])
 
-place = np.argsort(np.argsort(lower + upper))
-fig, ax = plt.subplots()
-ax.vlines(
-    place, lower, upper, COLOURS["interval"], alpha=0.4, lw=1, label="95% interval"
-)
-ax.scatter(
-    place[is_covered], y[test][is_covered], 9, COLOURS["reference"], label="Covered"
-)
-ax.scatter(
-    place[~is_covered],
-    y[test][~is_covered],
-    30,
-    COLOURS["best"],
-    marker="x",
-    label="Missed",
-)
-ax.set(xlabel="Test images, by interval", ylabel="Cosine similarity")
-fig.legend(loc="outside upper center", ncols=3)
-show(
-    "fig-digits-intervals",
-    caption="H-Shap's true similarity on each test image, and the interval that was given without "
-    "knowing it.",
-    alt="A band that rises from left to right, with most points inside it and a few crosses outside.",
-)
-resplit = check_coverage(Trial(calibration, judge(features[test]), y[test]), 0.95)
-say(
-    f"With only {len(test)} test images, one split's {{term}}`coverage` strays by a few points. Over "
-    f"{{term}}`resplits <resplit>` it averages {resplit.mean:.1%}, where theory expects "
-    f"{resplit.expected:.1%}.\n\n"
-    f"The interval's lower end is at least 0.5 for {np.mean(lower >= 0.5):.0%} of the images, and never "
-    f"above {lower.max():.2f}. An interval does not improve an explanation. It tells you how "
-    "far to rely on it."
-)
+    def __call__(self, baskets, coalitions):
+        totals = (np.array(baskets)[:, None] * coalitions).sum(axis=2)
+        return 0.2 * totals * (totals > 50)
+
+
+shares = cpshap.explain(Discount(), [[40, 8, 8], [30, 15, 10, 5]])
+for values in shares.values:
+    print(values.round(2))
 
 # %% [markdown]
+# `coalitions` has `True` for each player that is kept. It is shaped (coalitions, players), or (items,
+# coalitions, players) when each item has its own, and NumPy's broadcasting handles both. The game is called
+# on items of one size at a time, and returns a worth for each item and coalition. In the first basket all
+# three goods are needed to pass 50, so they share equally, whatever their prices.
+#
 # ## Limits
 #
-# - Every guarantee here is about these patches against a blank. A network has seldom seen images with
-#   black squares in them, so part of each value is its reaction to the squares.
-# - Two photographs show that the method runs on a real network. They are too few to rank methods.
-# - H-Shap's interval needs new images that are {term}`exchangeable <exchangeability>` with the
-#   calibration images. Our shuffle mixes the same writers into every part, so it promises nothing about
-#   a new writer.
-# - This is the plainest H-Shap. Its authors' software can also discard quadrants with small values,
-#   weight the patches and average over shifted grids.
+# - Every guarantee here is about one way of masking. A network has seldom seen black squares, or sentences
+#   with words deleted, so part of each value is its reaction to the masking.
+# - Two photographs are too few to rank methods, and we have not compared methods on long texts.
+# - Images and texts get no {term}`surrogate <surrogate model>`, so a large batch saves fewer calls than it
+#   does for a table.
 #
 # ## Summary
 #
-# - `Patches` turns an image model into a game, and `cpshap.explain` gives it the same promise and
-#   error bars as a table.
-# - H-Shap plays four-player games from coarse to fine, and skips regions that do not matter. It is exact
-#   when any one important patch decides the output.
-# - Elsewhere it is an approximation, and the paper's method tells how good a one.
+# - `Patches` and `Words` turn a model of images or texts into a game, and you can write a `Game` of your
+#   own. `cpshap.explain` gives each the same promise and error bars as a table.
+# - A peer can be cheaper here, but it does not tell you how many calls are enough.
 #
 # ## Exercises
 #
@@ -472,38 +446,22 @@ say(
 # matter. Against the mean image, missing ink matters too. No interval or error bar covers that gap.
 
 # %% tags=["solution"]
-against_the_mean = Patches(is_odd, stand_in=images.mean(axis=0))
+against_the_mean = cpshap.game.Patches(is_odd, stand_in=images.mean(axis=0))
 other = cpshap.explain(against_the_mean, new_images[:50])
-print(f"mean cosine {cosine(other.values, result.values[:50]).mean():.2f}")
+print(f"mean cosine {cosine(other.values, for_digits.values[:50]).mean():.2f}")
 
 # %% [markdown]
 # :::{exercise}
-# :label: ex-17-two-crosses
-# Change the black box, so that it says 1 only if it sees at least *two* crosses. Put one cross in
-# each of two opposite corners. What are the exact values, and what does H-Shap return?
+# :label: ex-17-deleted-words
+# In "not very good", our toy model's "not" does nothing, since it does not stand just before an
+# adjective. Does it get a value of zero? Try deleting masked words, and then replacing them.
 # :::
 
 # %% [markdown] tags=["solution"]
-# **Solution.** By symmetry each cross gets one half, but H-Shap finds neither. It keeps both quadrants
-# in the first round. Then it blanks everything outside a quadrant, and one cross alone is worth nothing.
-
+# **Solution.** Not when words are deleted. The coalition without "very" reads "not good", in which "not"
+# matters a great deal. With a stand-in, it reads "not _ good", and "not" never does anything.
 
 # %% tags=["solution"]
-def sees_two_crosses(images):
-    return 1.0 * ((images == CROSS).sum(axis=(1, 2)) >= 2)
-
-
-corners = np.diag([CROSS, BLANK, BLANK, CROSS])
-print("exact ", exact_values(Patches(sees_two_crosses), [corners])[0, [0, 15]].round(3))
-print("H-Shap", h_shap(sees_two_crosses, corners, patch_side=1)[0][[0, 15]])
-
-# %% [markdown]
-# :::{exercise}
-# :label: ex-17-weights
-# Equal shares throw away the sizes that the small games found. Suppose that each kept patch got the
-# product of its own value and its quadrant's instead. Is the method still exact on the crosses?
-# :::
-
-# %% [markdown] tags=["solution"]
-# **Solution.** No. With one cross in one quadrant and two in another, it gives $1/2$, $1/4$ and
-# $1/4$, where the Shapley values are $1/3$ each.
+for stand_in in ("", "_"):
+    words = cpshap.game.Words(toy_model, stand_in=stand_in)
+    print(repr(stand_in), cpshap.explain(words, ["not very good"]).values[0].round(2))

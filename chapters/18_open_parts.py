@@ -26,7 +26,7 @@
 #
 # :::{admonition} Objectives
 # :class: tip
-# In about 35 minutes, you will learn to:
+# In about 25 minutes, you will learn to:
 #
 # - say which errors each of four similarities notices, and write a fifth;
 # - put intervals on an explainer of your own, from a few hundred rows;
@@ -39,9 +39,9 @@
 # decision. An analyst may rank the features, and a report may quote the values themselves. Each use
 # needs something different to be right, and a high cosine promises none of the three.
 #
-# [Chapter 4](04_how_wrong.py) gave us the {term}`cosine similarity`, for an explanation's direction,
-# and the {term}`Spearman correlation`, for the order of its values. We now add one similarity for the
-# largest values, and one for the values themselves.
+# We already have the {term}`cosine similarity`, for an explanation's direction, and the
+# {term}`Spearman correlation`, for the order of its values. We add one similarity for the largest values,
+# and one for the values themselves.
 #
 # We try them on Abalone's test rows. The fast values $\hat\phi$ come from the method `kernel` of
 # [Chapter 13](13_tighter.py), which is quick to fit. The true values $\phi$ are the
@@ -148,34 +148,13 @@ table(noticed, 4, bold=noticed > 1 - 1e-9)
 # Only the distance similarity notices that the values were halved. Top-3 agreement forgives the flipped
 # sign, although that reverses the main reason. Yet it punishes the swap of two nearly equal values,
 # which the cosine hardly feels. No similarity is best for every use.
-#
-# The similarities differ on real explanations too. In the figure, each dot is one of Abalone's test
-# rows. Its cosine runs along the bottom, and each panel sets another similarity against it.
 
-# %% tags=["hide-input"]
-cosine = similarity.cosine(fast_values, true_values)
-panels = {
-    "Distance similarity": distance,
-    "Spearman": similarity.spearman(fast_values, true_values),
-    "Top-3 agreement": top3,
-}
-fig, axes = plt.subplots(3, sharex=True, figsize=(6.4, 6.2))
-for ax, (name, heights) in zip(axes, panels.items(), strict=True):
-    ax.scatter(1 - cosine, heights, s=14, color=COLOURS["kernel"], alpha=0.4, lw=0)
-    ax.axvline(1 - 0.98, color="black", linestyle="--", linewidth=1)
-    ax.set(ylabel=name)
-ax.set(xscale="log", xlim=(1, 3e-4), xlabel="Cosine similarity (stretched near 1)")
-ax.set_xticks([1, 0.1, 0.01, 0.001], ["0", "0.9", "0.99", "0.999"])
-ax.minorticks_off()
-is_close = cosine >= 0.98
-show(
-    "fig-similarities",
-    caption=f"The {is_close.sum()} test rows to the right of the dashed line have a "
-    f"cosine of at least 0.98. Even so, {np.mean(top3[is_close] < 1):.0%} of them "
-    "have a wrong feature in their top three.",
-    alt="Three scatter plots against the cosine. The distance similarity follows it "
-    "closely, Spearman's correlation loosely, and top-3 agreement forms horizontal "
-    "stripes that overlap.",
+# %% tags=["remove-input"]
+is_close = similarity.cosine(fast_values, true_values) >= 0.98
+say(
+    f"The similarities differ on real explanations too. Of the {is_close.sum()} test rows with a "
+    f"cosine of at least 0.98, {np.mean(top3[is_close] < 1):.0%} have a wrong feature in their top "
+    "three."
 )
 
 # %% [markdown]
@@ -184,51 +163,10 @@ show(
 # So put the guarantee on the similarity that you care about, by passing its name as `similarity=`. The
 # fast values stay the same. The {term}`judge`, which is the part that predicts each row's similarity,
 # now learns to predict the one that you named. Calibration measures the judge's errors, as before.
-
-# %%
-for_top3 = fit_explainer(splits, model, method="kernel", similarity="top3")
-for_distance = fit_explainer(splits, model, method="kernel", similarity="distance")
-
-# %% [markdown]
-# The method `evaluate` computes the true values of the test rows, and checks the 95% intervals against
-# them. Each line of the table is its report for one similarity:
 #
-# - **Coverage** is the share of test rows whose interval holds their true similarity.
-# - **Mean width** is the mean of the intervals' upper end minus their lower end.
-# - **Mean similarity** is the mean of the rows' true similarities.
-
-# %% tags=["hide-input"]
-reports = {
-    "cosine": for_cosine.evaluate(splits.test),
-    "top3": for_top3.evaluate(splits.test),
-    "distance": for_distance.evaluate(splits.test),
-}
-headers = {
-    "coverage": "Coverage",
-    "mean_width": "Mean width",
-    "mean_similarity": "Mean similarity",
-}
-table(pd.DataFrame(reports).T[list(headers)].rename(columns=headers))
-
-# %% [markdown]
-# Each {term}`coverage` is near 95%, give or take
-# [the luck of one split](06_conformal.py#one-split-is-one-draw). Do not compare the
-# {term}`widths <width>` with one another, because each similarity has its own scale.
-#
-# The intervals for top-3 agreement are wide, since one wrong feature moves it by a third. For a
-# similarity with so few possible values, a threshold is more useful than an interval. With
-# `min_similarity=1` ([Chapter 14](14_when_to_stop.py)), you ask for all three features to be
-# right.
-#
-# A letter of reasons also needs the right signs. `similarity="positive4"` is like top-4 agreement, but
-# takes the four largest *positive* values, and `"negative4"` does the same for negative ones.
-# [Chapter 12](12_own_model.py#reasons-for-a-refusal) works an example.
-#
-# ## Your own similarity
-#
-# If no built-in similarity suits you, write a function. It takes the fast values and the true values,
-# as two arrays with a line for each row. It returns one number for each row, which is at most 1, and
-# higher when the two explanations are closer.
+# If no built-in similarity suits you, pass a function. It takes the fast values and the true values, as
+# two arrays with a line for each row. It returns one number for each row, which is at most 1, and higher
+# when the two explanations are closer.
 #
 # Suppose that your readers look only at which way each feature pushes. Then we can score the share of
 # features whose sign is right. We weight each feature by the size of its true value, so that a wrong
@@ -242,18 +180,39 @@ def right_signs(fast, true):
     return np.average(is_right, weights=weights, axis=1)
 
 
+for_top3 = fit_explainer(splits, model, method="kernel", similarity="top3")
 for_signs = fit_explainer(splits, model, method="kernel", similarity=right_signs)
-report = for_signs.evaluate(splits.test)
-print(report[["coverage", "mean_width", "mean_similarity"]].round(3).to_string())
-
-# %% tags=["remove-input"]
-say(
-    f"On average, the features with the right sign carry {report.mean_similarity:.0%} "
-    f"of a row's weight. The intervals for that share cover {report.coverage:.1%} of "
-    "the test rows, although `cpshap` knows nothing about what our function means."
-)
 
 # %% [markdown]
+# The method `evaluate` computes the true values of the test rows, and checks the 95% intervals against
+# them. Each line of the table is its report for one similarity: the intervals' {term}`coverage` and mean
+# {term}`width`, and the mean of the rows' true similarities.
+
+# %% tags=["hide-input"]
+reports = {
+    "cosine": for_cosine.evaluate(splits.test),
+    "top3": for_top3.evaluate(splits.test),
+    "right_signs": for_signs.evaluate(splits.test),
+}
+headers = {
+    "coverage": "Coverage",
+    "mean_width": "Mean width",
+    "mean_similarity": "Mean similarity",
+}
+table(pd.DataFrame(reports).T[list(headers)].rename(columns=headers))
+
+# %% [markdown]
+# Each coverage is near 95%, give or take
+# [the luck of one split](06_conformal.py#one-split-is-one-draw), although `cpshap` knows nothing about
+# what our function means. Do not compare the widths with one another, because each similarity has its own
+# scale.
+#
+# The intervals for top-3 agreement are wide, since one wrong feature moves it by a third. For a
+# similarity with so few possible values, a threshold is more useful than an interval. With
+# `min_similarity=1` ([Chapter 14](14_when_to_stop.py)), you ask for all three features to be right. A
+# letter of reasons also needs the right signs, and
+# [Chapter 12](12_own_model.py#reasons-for-a-refusal) has a similarity for that.
+#
 # ## Your own explainer
 #
 # We now go back to the cosine, and replace the explainer. An explainer is any function that takes rows
@@ -270,7 +229,7 @@ n_features = splits.train.shape[1]
 baseline_row = np.zeros((1, n_features))
 
 # %% [markdown]
-# ### Four familiar explainers
+# ### Three familiar explainers
 #
 # The first explainer is {term}`KernelSHAP` from the library `shap`, with only 128 sampled
 # {term}`coalitions <coalition>` for each row.
@@ -288,7 +247,7 @@ def few_samples(rows):
 
 
 # %% [markdown]
-# The second is *leave one out*, as in [Chapter 17](17_images_and_text.py#leave-one-word-out). It masks one feature at a time, and gives that feature the amount by
+# The second is *leave one out*. It masks one feature at a time, and gives that feature the amount by
 # which the prediction falls.
 
 
@@ -304,23 +263,13 @@ def leave_one_out(rows):
 
 
 # %% [markdown]
-# The third is {term}`TreeSHAP` as it is usually called, with nothing but the model. The fourth is
-# TreeSHAP again, but we give it our baseline row, and have it rescale its values to probabilities.
+# The third is {term}`TreeSHAP` as it is usually called, with nothing but the model.
 
 # %%
-usual_tree_shap = shap.TreeExplainer(model)
-rescaled_tree_shap = shap.TreeExplainer(model, baseline_row, model_output="probability")
-
-
-def rescaled(rows):
-    return rescaled_tree_shap.shap_values(rows, check_additivity=False)
-
-
 familiar = {
     "KernelSHAP, 128 samples": few_samples,
     "Leave one out": leave_one_out,
-    "TreeSHAP, as usual": usual_tree_shap.shap_values,
-    "TreeSHAP, rescaled": rescaled,
+    "TreeSHAP, as usual": shap.TreeExplainer(model).shap_values,
 }
 
 # %% [markdown]
@@ -331,9 +280,13 @@ familiar = {
 #
 # There is now no explainer to train, so `fit` trains only the judge. The judge sees each row and its
 # fast values. It also sees how well those values predict the model on a few masked copies of the row,
-# which are the {term}`probe`. We use 300 rows to fit, 200 to calibrate and 200 to test. Each row of the
-# first two kinds needs its reference values. For a black box over a background, that can be
+# which are the {term}`probe`. We use 300 rows to fit, 200 to calibrate and 200 to test.
+#
+# :::{warning}
+# `explainer=function` is dear to set up, because every row of `fit` and `calibrate` needs its reference
+# values. For a black box over a {term}`background`, that can be
 # [millions of model calls](19_cost.py#rows-that-arrive-one-by-one).
+# :::
 
 # %%
 from cpshap import ConformalExplainer
@@ -366,9 +319,9 @@ true_values = conformal.reference(test_rows)
 # check the intervals, which the figure does row by row.
 
 # %% tags=["hide-input"]
-fig, axes = plt.subplots(2, 2, figsize=(6.4, 5.4), sharex=True, sharey=True)
+fig, axes = plt.subplots(3, figsize=(6.4, 6.2), sharex=True, sharey=True)
 places = np.arange(len(test_rows))
-lines = {}
+lower_ends = pd.Series(dtype=float)
 for ax, (name, result) in zip(axes.flat, results.items(), strict=True):
     true_cosine = similarity.cosine(result.values, true_values)
     is_covered = (result.lower <= true_cosine) & (true_cosine <= result.upper)
@@ -378,33 +331,16 @@ for ax, (name, result) in zip(axes.flat, results.items(), strict=True):
     ax.fill_between(places, lower, upper, color=COLOURS["interval"], alpha=0.5, lw=0)
     colours = np.where(is_covered[order], "black", COLOURS["best"])
     ax.scatter(places, true_cosine[order], s=5, c=colours)
-    ax.set(title=name)
-    lines[name] = {
-        "Mean cosine": true_cosine.mean(),
-        "Median lower end": np.median(result.lower),
-        "Coverage": is_covered.mean(),
-    }
+    ax.set(title=f"{name}: coverage {is_covered.mean():.1%}")
+    lower_ends[name] = np.median(result.lower)
 fig.supxlabel("Test rows, sorted by their interval's lower end", fontsize=12)
 fig.supylabel("Cosine to the true values", fontsize=12)
 show(
     "fig-audit",
-    caption="Four explainers of one model. The blue band is made of the rows' 95% "
+    caption="Three explainers of one model. The blue band is made of the rows' 95% "
     "intervals. Each dot is a row's true cosine, and is orange if its interval misses.",
-    alt="Four panels of dots inside blue bands. Rescaled TreeSHAP's band is the "
-    "narrowest and nearest to one.",
+    alt="Three panels of dots inside blue bands, which differ in height and in width.",
 )
-
-# %% [markdown]
-# The table sums up each panel in three numbers:
-#
-# - **Mean cosine** is the mean height of the dots. It says how good the explainer is.
-# - **Median lower end** is the bottom of the band at the middle row. It says how much the interval
-#   promises for a typical row.
-# - **Coverage** is the share of dots inside the band.
-
-# %% tags=["hide-input"]
-summary = pd.DataFrame(lines).T
-table(summary)
 
 # %% tags=["remove-input"]
 # ruff: noqa: NPY002 (shap can be seeded only through NumPy's global generator)
@@ -412,11 +348,9 @@ from cpshap.report.statistics import coverage_quantile
 
 low = coverage_quantile(0.005, n_calibration=200, n_test=200)[0]
 high = coverage_quantile(0.995, n_calibration=200, n_test=200)[0]
-lower_ends = summary["Median lower end"]
 say(
-    "All four explainers have the same guarantee of 95%, and their coverages run from "
-    f"{summary.Coverage.min():.1%} to {summary.Coverage.max():.1%}. Luck is enough "
-    "for that: with only 200 rows to calibrate and 200 to test, 99 splits in 100 give a "
+    "All three explainers have the same guarantee of 95%, and their coverages differ by luck. "
+    "With only 200 rows to calibrate and 200 to test, 99 splits in 100 give a "
     f"coverage between {low:.1%} and {high:.1%}.\n\n"
     "The explainers differ in how much their intervals promise. The median lower end "
     f"is {lower_ends.max():.3f} for “{lower_ends.idxmax()}”, and only "
@@ -425,10 +359,11 @@ say(
 )
 
 # %% [markdown]
-# The usual TreeSHAP has a low cosine, but it has made no mistake. It gives the exact Shapley values of
+# The usual TreeSHAP falls well short of a cosine of 1, but it has made no mistake. It gives the exact Shapley values of
 # another game, which is on the {term}`log-odds` and does not use our baseline row. Its intervals say
 # how far that game's answer is from ours. So choose the game that you mean before you blame an
-# explainer.
+# explainer. Rescaled to the probability, TreeSHAP comes close to our game's values, and
+# [on trees you should try it first](13_tighter.py#on-trees-try-treeshap-first).
 #
 # ## Your own difficulty, on your own tables
 #
@@ -472,7 +407,7 @@ for name in ["breast_cancer", "diabetes", "digits", "iris", "wine"]:
     runs.append(compare(X[:600], y[:600] > y.mean(), methods, name=name))
 
 # %% [markdown]
-# The rest is [Chapter 8](08_results.py)'s: a table of mean widths, each method's mean rank, the Friedman
+# The rest is [Chapter 8](08_results.py#do-the-methods-differ)'s: a table of mean widths, each method's mean rank, the Friedman
 # test of whether the ranks differ at all, and the Nemenyi test of each pair. The last lines draw the
 # critical-difference diagram. To see it in a notebook of your own, type `figure`.
 
@@ -537,8 +472,6 @@ say(
 # - `similarity=`, `explainer=` and `difficulty=` each take a plain function, and the guarantee holds
 #   whichever you give. A poor explainer or difficulty makes the intervals lower or wider.
 # - Choose the similarity from the use: the direction, the order, the main reasons or the values.
-# - Intervals for your own explainer need the reference values of a few hundred rows, and no change to
-#   the explainer.
 # - `compare` tests your idea against the paper's methods, on your tables and for your kind of model.
 #
 # ## Exercises

@@ -12,32 +12,30 @@
 # You calibrated a `ConformalExplainer` at 95%, and the check on your test rows agreed. Months later,
 # someone finds that the intervals keep missing for one kind of row. Was {prf:ref}`thm-coverage` wrong?
 #
-# It was not, but it has two pieces of small print. First, the {term}`coverage` is an average over all
-# rows, so one group of rows can get less. Second, new rows must be
-# {term}`exchangeable <exchangeability>` with the {term}`calibration rows`, and they stop being so when
-# the data changes. This chapter runs into each problem, and shows what to do about it.
+# It was not, but [what is promised](12_own_model.py#what-is-promised) has two pieces of small print. One
+# is about groups of rows, and the other is about data that changes. This chapter runs into each problem,
+# and shows what to do about it.
 #
 # :::{admonition} Objectives
 # :class: tip
-# In about 35 minutes, you will learn to:
+# In about 25 minutes, you will learn to:
 #
 # - give each group of rows its own guarantee, and say which groups you can use;
-# - detect that a change in the data has broken the guarantee, and restore it;
-# - say why such a change does not affect `cpshap.explain`.
+# - detect that a change in the data has broken the guarantee, and restore it.
 # :::
 #
 # ## A quantile for each group
 #
-# [Chapter 11](11_what_the_table_hides.py#coverage-is-an-average) found groups of rows that are covered
-# far less than 95% of the time. For groups that you can recognise in advance, the repair is to calibrate
-# each by itself. This is called
+# A {term}`coverage` of 95% is an average, and
+# [Chapter 11](11_what_the_table_hides.py#coverage-is-an-average) finds groups of rows that get far less.
+# For groups that you can recognise in advance, the repair is to calibrate each by itself. This is called
 # {term}`Mondrian calibration` {cite:p}`vovk2012,bostrom2020`, after the painter who divided his canvases
 # into boxes.
 #
 # Recall the method of [Chapter 6](06_conformal.py). Each row has a predicted similarity $\hat y$ and a
 # {term}`difficulty` $\delta$. Its {term}`score <nonconformity score>` is the size of the prediction's
-# error, divided by the difficulty. The *quantile* is a score near the top of the calibration rows'
-# scores, and an interval covers its row exactly when the row's score is at most the quantile.
+# error, divided by the difficulty. The *quantile* is a score near the top of those of the
+# {term}`calibration rows`, and an interval covers its row exactly when the row's score is at most the quantile.
 #
 # Now take only the $n_g$ calibration rows in group $g$. At a {term}`confidence` $c$, the group's
 # quantile $\alpha^*_g$ is the $\lceil (n_g+1)c\rceil$-th smallest of their scores. A new row in that
@@ -47,12 +45,13 @@
 # \hat y\pm\alpha^*_g\,\delta .
 # $$ (eq-20-mondrian)
 #
-# A new row of group $g$ is exchangeable with the calibration rows of group $g$. So the theorem applies
-# within the group, and every group's coverage is at least $c$.
+# A new row of group $g$ is {term}`exchangeable <exchangeability>` with the calibration rows of group $g$.
+# So the theorem applies within the group, and every group's coverage is at least $c$.
 #
-# Let us try it on Abalone, with the paper's method {term}`baseline`. We put the calibration rows and the
-# test rows in one pool, and compute every row's score. `forecast` holds each row's $\hat y$, as `centre`,
-# and its $\delta$, as `difficulty`.
+# Let us try it on Abalone, with the paper's method {term}`baseline`. `fit_explainer` returns a
+# `ConformalExplainer` that is fitted and calibrated. We put the calibration rows and the test rows in one
+# pool, and compute every row's score. `forecast` holds each row's $\hat y$, as `centre`, and its $\delta$,
+# as `difficulty`.
 
 # %%
 import numpy as np
@@ -101,8 +100,8 @@ print(f"Quantile of the rows predicted young: {quantiles[1]:.3f}")
 # The rows that are predicted old need a much larger quantile. A single quantile for all rows would be
 # too small for them, and larger than the others need.
 #
-# A `ConformalExplainer` calibrates in this way when you give it `groups`, with one label for each row.
-# We check that its intervals have the same lower ends as {eq}`eq-20-mondrian`.
+# A `ConformalExplainer` calibrates in this way when you give it `groups`, with one label for each row, and
+# `cpshap.explain` takes `groups` too. We check that the intervals have the same lower ends as {eq}`eq-20-mondrian`.
 
 # %%
 from cpshap.report.checks import agree
@@ -202,14 +201,10 @@ by_predicted = means.loc["By predicted class"]
 growth = means["Mean width"] / means.loc["One quantile", "Mean width"]
 say(
     f"With one quantile, the group “{one_quantile.idxmin()}” is covered only "
-    f"{one_quantile.min():.1%} of the time. Calibrating by predicted class brings both "
-    f"predicted classes to at least {by_predicted[predicted_groups].min():.1%}. The "
-    f"price is intervals that are {growth['By predicted class']:.2f} times as wide.\n\n"
-    "Calibrating by predicted class promises nothing to the true classes, and one of "
-    f"them gets {by_predicted[true_groups].min():.1%}. Calibrating by true class "
-    "protects both true classes, but needs each new row's true class. Taking the "
-    "larger of the two quantiles protects them without that knowledge, with intervals "
-    f"{growth['Larger true-class quantile']:.2f} times as wide as those from one quantile."
+    f"{one_quantile.min():.1%} of the time. Calibrating by predicted class repairs that, with "
+    f"intervals that are {growth['By predicted class']:.2f} times as wide, but it leaves one of "
+    f"the true classes at {by_predicted[true_groups].min():.1%}. Protecting both true classes "
+    f"without knowing them takes intervals {growth['Larger true-class quantile']:.2f} times as wide."
 )
 
 # %% [markdown]
@@ -217,12 +212,15 @@ say(
 #
 # Uneven coverage does not contradict the theorem, whose average still holds. The second problem is
 # worse. A `ConformalExplainer` is calibrated once, and then explains rows that arrive later. Those rows
-# may come from another distribution than the calibration rows did. We call that a *shift*, and a gradual
-# shift is also known as *drift*.
+# may come from another distribution than the calibration rows did. We call that a *shift*.
 #
-# After a shift, the new rows are not exchangeable with the calibration rows, and the explainer's
-# guarantee is void. That goes for its intervals, and also for its promise of a `min_similarity`
-# ([Chapter 14](14_when_to_stop.py)).
+# After a shift, the new rows are not exchangeable with the calibration rows, and the guarantee is void.
+# That goes for the intervals, and also for a `min_similarity`. The {term}`stopping rule` has a safeguard,
+# which gives more steps to a row whose {term}`doubt` is far above that of any calibration row. But a
+# shift can make rows wrong without making them look doubtful, so the safeguard is no guarantee.
+#
+# `cpshap.explain` does not have this problem, because it calibrates afresh on each batch, by an
+# {term}`audit`. The rest of this chapter is for rows that arrive one by one.
 #
 # ### A constructed shift
 #
@@ -272,7 +270,7 @@ say(
     f"The shift takes the coverage from {before.coverage:.1%} to {after.coverage:.1%}. "
     "The explainer's `explain` gives no warning of this, because it does not compute "
     "the true similarities. You find out only by paying for reference values, as "
-    f"[`evaluate`](12_own_model.py#checking-it) does. {verdict}\n\n"
+    f"[`evaluate`](12_own_model.py#rows-that-arrive-one-by-one) does. {verdict}\n\n"
     f"Calibrating on heavy rows brings the coverage to {repaired.coverage:.1%}. This "
     "is one split of a few hundred rows, so it can be a few points from 95%. Nothing "
     "was retrained, so the mean cosine is no better. The intervals cover again because "
@@ -306,58 +304,12 @@ def covered_rolling(old_scores, new_scores, window=200):
 
 
 # %% [markdown]
-# We start from the light calibration rows again. The light test rows arrive first, and after them come
-# all the heavy rows of the pool.
-
-# %%
-old_scores = scores[is_light & is_calibration]
-light_scores = scores[is_light & is_test]
-new_scores = np.append(light_scores, scores[is_heavy])
-first_heavy = len(light_scores)
-
-once = covered_once(old_scores, new_scores)
-rolling = covered_rolling(old_scores, new_scores)
-
-
-# %% tags=["hide-input"]
-def running_coverage(is_covered, span):
-    return pd.Series(is_covered).rolling(span).mean()
-
-
-def draw_coverage(once, rolling, span):
-    fig, ax = plt.subplots()
-    for is_covered, label, colour in [
-        (once, "Calibrated once", COLOURS["baseline"]),
-        (rolling, "Rolling calibration", COLOURS["knn"]),
-    ]:
-        ax.plot(running_coverage(is_covered, span), color=colour, label=label)
-    ax.axhline(0.95, color="black", linewidth=1, linestyle=":")
-    ax.set_xlabel("New rows, in order of arrival")
-    ax.set_ylabel(f"Coverage of the last {span} rows")
-    fig.legend(loc="outside upper center", ncols=2)
-    return ax
-
-
-ax = draw_coverage(once, rolling, span=100)
-ax.axvspan(first_heavy, len(new_scores), color="#F2F2F2", zorder=0)
-settled = first_heavy + 200
-show(
-    "fig-constructed-shift",
-    caption="A constructed shift on Abalone. The rows in the shaded part are heavy, "
-    "and the dotted line is 95%. From the time when the window holds only heavy rows, "
-    f"rolling calibration covers {rolling[settled:].mean():.1%} of the rows. "
-    f"Calibrating once covers {once[settled:].mean():.1%} of the same rows.",
-    alt="Two lines of coverage start near 95% and drop at the shift. The line for "
-    "rolling calibration climbs back, and the other stays low.",
-)
-
-# %% [markdown]
-# While the window still holds light rows, a heavy row has no guarantee. Once the window holds only heavy
-# rows, they are exchangeable with the next heavy row, and the guarantee returns.
+# After a single shift, the guarantee returns once the window holds only rows from after it. A shorter
+# window gets there sooner, but its quantile is less steady.
 #
-# Here we computed the reference values of every new row, which would defeat the purpose of a fast
-# explainer. You would compute them for a random sample, such as one row in twenty. The window would then
-# take twenty times as long to fill with new scores.
+# These functions have a score for every new row, and paying for all those reference values would defeat
+# the purpose of a fast explainer. You would compute them for a random sample, such as one row in twenty.
+# The window would then take twenty times as long to fill with new scores.
 #
 # ### A real shift
 #
@@ -403,8 +355,14 @@ say(
 )
 
 # %% tags=["hide-input"]
-draw_coverage(market_once, market_rolling, span=200)
-running = running_coverage(market_once, span=200)
+running = pd.Series(market_once).rolling(200).mean()
+running_with_window = pd.Series(market_rolling).rolling(200).mean()
+fig, ax = plt.subplots()
+ax.plot(running, color=COLOURS["baseline"], label="Calibrated once")
+ax.plot(running_with_window, color=COLOURS["knn"], label="Rolling calibration")
+ax.axhline(0.95, color="black", linewidth=1, linestyle=":")
+ax.set(xlabel="New rows, in order of arrival", ylabel="Coverage of the last 200 rows")
+fig.legend(loc="outside upper center", ncols=2)
 show(
     "fig-electricity-shift",
     caption=f"Electricity's {len(future):,} test rows in time order, from the recorded "
@@ -424,28 +382,10 @@ show(
 # lowers it a little after each covered row. Its coverage reaches the target in the long run, under any
 # shift {cite:p}`gibbs2021`.
 #
-# ### A shift does not affect `cpshap.explain`
-#
-# All this trouble comes from calibrating on yesterday's rows and explaining today's. `cpshap.explain`,
-# from [Chapter 15](15_one_call.py), keeps no calibration from one batch to the next. It calibrates on an
-# {term}`audit`, which is a random draw from the very batch that you ask it to explain.
-#
-# Give it a batch of heavy animals, and it audits heavy animals. The random draw makes the audited rows
-# exchangeable with the rest of the batch, however much the data has changed since yesterday. That is why
-# {prf:ref}`thm-audit` holds for any batch. A small batch, or a model whose trees `cpshap` can read, gets
-# no audit. Each row then gets exact values or a precise sample of its own, which does not rely on earlier
-# rows either.
-#
-# The price is that each batch pays for its own audit, and the promise ends with that batch. So use
-# `cpshap.explain` when you have the rows at hand. Use a `ConformalExplainer` when they arrive one by one,
-# and keep checking it.
-#
 # ## Limits
 #
 # - Mondrian coverage is still an average, within each group. No useful method can promise coverage for
 #   every single row without further assumptions {cite:p}`barber2021`.
-# - The promise of `cpshap.explain` is an average too, over its batch. To have that promise within each
-#   group, pass `groups=`.
 # - At 95%, each group needs at least 19 calibration rows, and a few hundred for a steady quantile. A rare
 #   class may not have so many.
 # - Our two shifts are only examples. How far the coverage falls depends on the shift, the method and the
@@ -455,11 +395,10 @@ show(
 #
 # ## Summary
 #
-# - A coverage of 95% over all rows can hide a much lower coverage in one group.
-# - A quantile for each group repairs that, if the groups are fixed in advance and known when you explain.
+# - A quantile for each group gives every group its own guarantee, if the groups are fixed in advance and
+#   known when you explain.
 # - A shift voids the guarantee of a `ConformalExplainer`, without warning. Keep running `evaluate` on a
 #   random sample of new rows, and calibrate again on recent ones.
-# - `cpshap.explain` audits each batch afresh, so a shift does not affect its promise.
 #
 # ## Exercises
 #
@@ -511,29 +450,9 @@ print(f"Raise the alarm at more than {allowed} misses.")
 print(f"The chance of catching our shift is {chance:.1%}.")
 
 # %% [markdown]
-# :::{exercise}
-# :label: ex-20-window
-# Try windows of 20, 100 and 400 scores on the constructed shift. What share of the first 200 heavy rows
-# does each cover? Why not always use a very short window?
-# :::
-
-# %% [markdown] tags=["solution"]
-# **Solution.** The longest window covers least, because it is slowest to forget the light rows. But a
-# very short window is unsteady. With 20 scores, the quantile is simply the largest of them, so one
-# unusual row can set the width of the next 20 intervals.
-
-# %% tags=["solution"]
-for window in (20, 100, 400):
-    is_covered = covered_rolling(old_scores, new_scores, window)
-    just_after_shift = is_covered[first_heavy : first_heavy + 200]
-    print(f"A window of {window} covers {just_after_shift.mean():.1%}.")
-
-# %% [markdown]
 # ## Closing words
 #
-# This book began with a model that calls a sea snail young, and with the question *why?* Shapley values
-# give an answer, but are slow to compute, and a fast approximation may be wrong without showing it. The
-# paper's idea is to pay for the slow answer on a few rows, and let those rows say how far to trust the
-# rest. Our intervals, stopping rules and audits all rest on that idea, and all ask for the same thing:
-# the rows that you check must be exchangeable with the rows that you do not. So when you are next handed
-# a fast explanation, ask how good it is, and on which rows that was measured.
+# A fast explanation may be wrong without showing it. The paper's idea is to pay for the slow answer on a
+# few rows, and let those rows say how far to trust the rest. Our intervals, stopping rules and audits all
+# rest on that idea. So when you are next handed a fast explanation, ask how good it is, and on which rows
+# that was measured.
