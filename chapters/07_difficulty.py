@@ -9,18 +9,17 @@
 # %% [markdown]
 # # Difficulty
 #
-# [Chapter 6](06_conformal.py) gave every row the same *margin*: each interval reached equally far
-# on either side of the predicted similarity. But some similarities are easy to predict and others
-# are not. Can the easy rows have narrow intervals and the hard rows wide ones, without losing the
-# guarantee?
+# [Chapter 6](06_conformal.py) gave every row the same {term}`margin`. But some similarities are easy
+# to predict and others are not. Can the easy rows have narrow intervals and the hard rows wide ones,
+# without losing the guarantee?
 #
 # {cite:t}`alkhatib2024` compare four ways to guess which rows are hard: one from earlier work and
-# three of their own. Treating all rows alike is a fifth way, called {term}`baseline`. Those are the
-# paper's five *methods*.
+# three of their own. With {term}`baseline`, which treats all rows alike, those are the paper's five
+# *methods*.
 #
 # :::{admonition} Objectives
 # :class: tip
-# In about 50 minutes, you will learn to:
+# In about 35 minutes, you will learn to:
 #
 # - explain why any difficulty keeps the coverage, and only a good one reduces the width;
 # - compute the paper's four difficulties, and judge them against the regressor's real errors;
@@ -55,9 +54,7 @@ from cpshap.similarity import cosine
 # | `probability` | The black box's output $p$ |
 # | `predicted` | The regressor's guess $\hat y$ at its similarity |
 #
-# It also holds the training rows, as `neighbours`, and one special explanation, `null_values`. We meet both below.
-# A difficulty may look at all of that, but not at the true similarity `y`, which a new row does not have.
-# `error` is how far the regressor's guess is off.
+# In the code, `y` is each row's true similarity, and `error` is how far the regressor's guess is off.
 
 # %%
 splits, model = prepare("abalone")
@@ -87,9 +84,9 @@ error = abs(y - predicted)
 # \end{aligned}
 # $$ (eq-07-normalised)
 #
-# As before, $\alpha^*$ is the $\lceil (n+1)c \rceil$-th smallest calibration score, and the
-# {term}`confidence` $c$ is 0.95. Suppose that $\alpha^*$ comes out as 0.1. Then a row of difficulty
-# 1 gets a margin of 0.1, and a row of difficulty 3 gets a margin of 0.3.
+# As before, $\alpha^*$ is the [conformal quantile](06_conformal.py#the-quantile) of the scores, at a
+# {term}`confidence` of 0.95. Suppose that it comes out as 0.1. Then a row of difficulty 1 gets a
+# margin of 0.1, and a row of difficulty 3 gets a margin of 0.3.
 #
 # Here is {eq}`eq-07-normalised` in code. It takes a difficulty for each of `rows`, and returns the
 # test rows' intervals, cut to the range of a cosine.
@@ -219,9 +216,8 @@ remoteness = distances.sum(axis=1) / np.median(train_distances.sum(axis=1))
 keep("knn", 1 + remoteness)
 
 # %% [markdown]
-# The paper's review of earlier work lists five more versions of this difficulty. They put $\lambda$
-# in an exponent, or ask how much the neighbours' true similarities differ from each other. Its
-# experiment uses the distance, and [Chapter 10](10_open_choices.py) tries them all.
+# The paper's review of earlier work lists five more versions of this difficulty, and
+# [Chapter 10](10_open_choices.py#which-knn) tries them all.
 #
 # ## Probability of the explanation
 #
@@ -247,16 +243,15 @@ explained = expit(case.values.sum(axis=1))
 keep("exp_prob", 0.5 - abs(explained - 0.5) + 0.01)
 
 # %% [markdown]
-# Why should that help? A row's values add up to the model's output $p$ minus the {term}`base value`
-# $v(\emptyset)$, the output with every feature masked. That is {term}`local accuracy`. So this
-# difficulty depends on $p$ alone, and is largest where $p$ equals the base value. That is where
-# [Chapter 5](05_predicting_error.py) found the explanations with small values, which are the least
-# reliable.
+# Why should that help? By {term}`local accuracy`, a row's values add up to the model's output $p$
+# minus the {term}`base value` $v(\emptyset)$. So this difficulty depends on $p$ alone, and is largest
+# where $p$ equals the base value. That is where [Chapter 5](05_predicting_error.py) found the least
+# reliable explanations.
 #
 # But the difficulty varies little. Our values explain a probability, so their sum lies between $-1$
-# and 1, where $\sigma$ stays between 0.27 and 0.73. Values that explain the {term}`log-odds`,
-# $\log(p / (1 - p))$, could have any sum. The paper does not say which it explains. We follow the
-# authors' earlier code, and [Chapter 10](10_open_choices.py) tries log-odds.
+# and 1, where $\sigma$ stays between 0.27 and 0.73. Values that explain the {term}`log-odds` could
+# have any sum. The paper does not say which it explains. We follow the authors' earlier code, and
+# [Chapter 10](10_open_choices.py) tries log-odds.
 #
 # ## Probability difference
 #
@@ -280,11 +275,10 @@ keep("prob_diff", abs(explained - case.probability) + 0.01)
 #
 # ## Similarity to null
 #
-# The third, `sim_to_null` (Eq. 20), asks the explainer about the {term}`baseline row`: the row whose
-# cells stand in for masked features. Our features are standardised and the baseline row is their
-# mean, so it is a row of zeros. Call its fast values the *null explanation*, $\phi_\text{null}$. A
-# row is taken to be easy if its explanation points along the null explanation or straight against
-# it, and hard if it is at right angles:
+# The third, `sim_to_null` (Eq. 20), asks the explainer about the {term}`baseline row`, which for us
+# is a row of zeros. Call its fast values the *null explanation*, $\phi_\text{null}$. A row is taken
+# to be easy if its explanation points along the null explanation or straight against it, and hard if
+# it is at right angles:
 #
 # $$
 # \delta = 1 - \big\lvert \cos(\phi_\text{null}, \hat\phi) \big\rvert.
@@ -304,47 +298,14 @@ keep("sim_to_null", 1 - alignment + 0.01)
 # :::
 #
 # There is a reason to doubt both readings. The *true* values of the baseline row are all zero, since
-# masking it changes nothing. So $\phi_\text{null}$ is purely the network's error at that row. Training
-# starts from random numbers, which are fixed by a number called the *seed*. Train with another seed,
-# and $\phi_\text{null}$ may point in quite another direction, which changes every row's difficulty.
+# masking it changes nothing. So $\phi_\text{null}$ is purely the network's error at that row. Train
+# with another {term}`seed`, and $\phi_\text{null}$ may point in quite another direction, which changes
+# every row's difficulty.
 #
 # ## Side by side
 #
-# A good difficulty rises with the regressor's real error. To see whether these do, the figure gives
-# each one a panel, with a dot for every test row.
-#
-# - **Across** is the row's difficulty, in that method's own units.
-# - **Up** is the row's real error. The scale is logarithmic: each label is ten times the one below.
-#   (The `knn` panel is logarithmic across too, to fit in a few very remote rows.)
-# - **The black curve** is the margin $\alpha^* \delta$. A row below it is covered, and a red cross
-#   above it is a miss.
-#
-# A good difficulty makes a cloud whose top edge rises with the curve and stays close beneath it.
-# Empty space under the curve is wasted width.
-
-# %% tags=["hide-input"]
-fig, axes = plt.subplots(2, 2, figsize=(6.4, 5.6), sharey=True)
-for ax, method in zip(axes.flat, list(intervals)[1:], strict=True):
-    found, missed = intervals[method], ~is_covered(method)
-    ax.scatter(found.difficulty, error_test, 8, COLOURS[method], alpha=0.5, lw=0)
-    ax.scatter(found.difficulty[missed], error_test[missed], 18, MISS, marker="X", lw=0)
-    ax.plot(np.sort(found.difficulty), np.sort(found.margin), color="black", lw=1.5)
-    ax.set(title=method, yscale="log", ylim=(1e-4, 2))
-    ax.yaxis.set_major_formatter("{x:g}")
-axes[0, 0].set_xscale("log", base=2)
-axes[0, 0].xaxis.set_major_formatter("{x:g}")
-fig.supxlabel(r"Difficulty $\delta$")
-fig.supylabel(r"Real error $|y - \hat y|$")
-show(
-    "fig-difficulties",
-    caption="Real error against difficulty, for each test row. The curve is the margin, "
-    "and the red crosses above it are misses.",
-    alt="Four scatter plots of error against difficulty, each a broad cloud under a rising curve.",
-)
-
-# %% [markdown]
-# The table sums up each method on the test rows. *Width* is the mean length of its intervals, and
-# *Coverage* is the share of them that hold the true similarity.
+# The table sums up each method on the test rows, by the mean width of its intervals and their
+# {term}`coverage`.
 
 # %% tags=["hide-input"]
 widths = pd.Series({name: np.mean(f.upper - f.lower) for name, f in intervals.items()})
@@ -358,230 +319,153 @@ if len(winners) == 1:
     outcome = f"Only {winners[0]} is clearly narrower than `baseline`."
 else:
     outcome = f"Clearly narrower than `baseline`: {', '.join(winners) or 'none'}."
-largest = np.argsort(error_test)[-len(y_test) // 20 :]
-margins = pd.DataFrame({name: found.margin for name, found in intervals.items()})
-for_largest, average = margins.iloc[largest].median(), margins.median()
 say(
     f"Every method's coverage is between {min(coverages):.1%} and {max(coverages):.1%}, so the "
-    f"difficulty hardly moves it. The widths do differ. **{outcome}**\n\n"
-    "To see why, look at the top of each panel. The intervals must cover all but one row in "
-    "twenty, so it is the largest errors that decide how high the curve lies. A difficulty saves "
-    f"width when it gives *those* rows more margin than the rest. Take the {len(largest)} test rows "
-    "with the largest errors, one in twenty.\n\n"
-    "- **`exp_prob`** has most of them towards the right. Their median margin is "
-    f"{for_largest.exp_prob:.2f}, against a median of {average.exp_prob:.2f} over all rows. The "
-    "gain is small because the curve rises so little from one end to the other.\n"
-    "- **`knn`** does find the very easiest rows, at the lower left. But the largest errors are "
-    f"mostly at ordinary distances, and get an ordinary margin: a median of {for_largest.knn:.2f}, "
-    f"against {average.knn:.2f} over all rows. So the curve must be as high there as `baseline`'s margin, and what is "
-    "saved on the nearest rows is spent on remote ones, most of which do not need it.\n"
-    "- **`prob_diff`** has a steep curve over a level cloud. To cover the ordinary errors at the far "
-    "left, it must lift the whole curve, and its intervals are "
-    f"{widths.prob_diff / widths.baseline:.1f} times as wide as `baseline`'s.\n"
-    "- **`sim_to_null`** has large errors at low difficulties as well as at high ones, and is "
-    f"{widths.sim_to_null / widths.baseline:.2f} times as wide as `baseline`.\n\n"
+    f"difficulty hardly moves it. The widths do differ. **{outcome}**"
+)
+
+# %% [markdown]
+# To see why, the next figure gives each difficulty a panel, with a dot for every test row. Across is
+# the row's difficulty, and up is its real error, on a logarithmic scale. (The `knn` panel is
+# logarithmic across too, to fit in a few very remote rows.)
+#
+# - **The black curve** is the margin $\alpha^* \delta$ that a row *gets*. A red cross above it is a
+#   miss.
+# - **The grey bands** hold the quarter of the rows that the method calls easiest, on the left, and
+#   the quarter that it calls hardest, on the right.
+# - **The dashed line** in a band is the margin that its rows *need*: 95% of their errors lie below it.
+
+# %% tags=["hide-input"]
+plain_width = intervals["baseline"].upper - intervals["baseline"].lower
+needed, extra_width = {}, {}
+fig, axes = plt.subplots(2, 2, figsize=(6.4, 5.6), sharey=True)
+for ax, method in zip(axes.flat, list(intervals)[1:], strict=True):
+    found, missed = intervals[method], ~is_covered(method)
+    ax.scatter(found.difficulty, error_test, 8, COLOURS[method], alpha=0.5, lw=0)
+    ax.scatter(found.difficulty[missed], error_test[missed], 18, MISS, marker="X", lw=0)
+    ax.plot(np.sort(found.difficulty), np.sort(found.margin), color="black", lw=1.5)
+    ax.set(title=method, yscale="log", ylim=(1e-4, 2))
+    ax.yaxis.set_major_formatter("{x:g}")
+    quarters = pd.qcut(found.difficulty, 4, labels=False)
+    for side, band in {"left": quarters == 0, "right": quarters == 3}.items():
+        needed[method, side] = np.quantile(error_test[band], 0.95)
+        extra_width[method, side] = (found.upper - found.lower - plain_width)[
+            band
+        ].mean()
+        edges = found.difficulty[band].min(), found.difficulty[band].max()
+        ax.axvspan(*edges, color="#E3E3E3", lw=0, zorder=0)
+        ax.hlines(needed[method, side], *edges, color="black", linestyle=(0, (2, 1)))
+axes[0, 0].set_xscale("log", base=2)
+axes[0, 0].xaxis.set_major_formatter("{x:g}")
+fig.supxlabel(r"Difficulty $\delta$")
+fig.supylabel(r"Real error $|y - \hat y|$")
+show(
+    "fig-difficulties",
+    caption="Real error against difficulty, for each test row. A good difficulty has its left dashed "
+    "line far below its right one, and a curve that stays close to both.",
+    alt="Four scatter plots of error against difficulty, each a broad cloud under a rising curve. "
+    "Grey bands mark the easiest and the hardest quarter of the rows, and a dashed line in each band "
+    "marks the margin that those rows need.",
+)
+
+
+# %% tags=["remove-input"]
+def needs(method):
+    left, right = needed[method, "left"], needed[method, "right"]
+    return f"{left:.2f} on the left and {right:.2f} on the right"
+
+
+def spends(method, side):
+    extra = extra_width[method, side]
+    return f"{abs(extra):.2f} {'wider' if extra > 0 else 'narrower'}"
+
+
+say(
+    "- **`exp_prob` finds easy rows, and pays little for the hard ones.** Its bands need "
+    f"{needs('exp_prob')}. Compared with `baseline`'s for the same rows, its intervals are on average "
+    f"{spends('exp_prob', 'left')} on the left, and {spends('exp_prob', 'right')} on the right.\n"
+    f"- **`knn` finds easy rows too, but spends what it saves.** Its bands need {needs('knn')}. "
+    f"Its intervals are {spends('knn', 'left')} on the left. But its curve climbs far above what most "
+    f"remote rows need, so they are {spends('knn', 'right')} on the right.\n"
+    "- **`prob_diff` and `sim_to_null` hardly tell easy rows from hard ones.** The bands of "
+    f"`prob_diff` need {needs('prob_diff')}, and those of `sim_to_null` need {needs('sim_to_null')}. "
+    "A curve that is high enough on the left is then too high on the right. There the intervals of "
+    f"`prob_diff` are {spends('prob_diff', 'right')} than `baseline`'s, and those of `sim_to_null` "
+    f"are {spends('sim_to_null', 'right')}.\n\n"
     "This is one split of one dataset. [Chapter 8](08_results.py) runs the paper's full comparison."
 )
 
 # %% [markdown]
-# Now look at single explanations. The slider walks through the test rows in order of their true
-# similarity, from the worst at 0 to the best at 100. The top chart compares the row's fast and true
-# values. The bottom chart has each method's interval, and a black line at the true similarity. In
-# real use you would see the fast values and one interval, but neither the true values nor the line.
+# ## Algorithm 1
+#
+# The paper's Algorithm 1 trains the similarity regressor $A$ and finds $\alpha^*$. Here it is in our
+# notation, with the steps that the paper's text puts before and after it. *Fidelity* is the paper's
+# word for how closely the fast values match the true ones, which we measure by the similarity.
+#
+# :::{admonition} Fidelity assessment with conformal prediction
+# :class: note
+# **Given** a black box, a fast explainer, a similarity, a difficulty and a confidence $c$:
+#
+# 1. **Prepare.** For each training and calibration row $x$, compute the output $p$, the fast values
+#    $\hat\phi$, the reference values $\phi$, and their similarity $y$.
+# 2. **Train.** On the training rows, fit $A$ so that $A(x, \hat\phi, p) \approx y$.
+# 3. **Score.** For each calibration row $i$, set $\hat y_i = A(x_i, \hat\phi_i, p_i)$ and
+#    $\alpha_i = \lvert y_i - \hat y_i \rvert / \delta_i$.
+# 4. **Calibrate.** Let $\alpha^*$ be the $\lceil (n+1)c \rceil$-th smallest $\alpha_i$.
+# 5. **Explain.** For a new row, return $\hat\phi$ and $\hat y \pm \alpha^* \delta$.
+# :::
+#
+# In `cpshap`, `Method.fit` does steps 1 and 2, `calibrate` steps 1 and 3, and `explain` steps 4 and 5. They
+# stand in one short file, `cpshap/method.py`, which you can now read from top to bottom.
+
+# %%
+fitted.calibrate(splits.calibration, difficulty="exp_prob")
+explanation = fitted.explain(splits.test, confidence=0.95)
+lower, upper = explanation.lower, explanation.upper
+agree(lower, intervals["exp_prob"].lower)
+
+# %% [markdown]
+# The paper writes step 2 as a gradient step, as in training a neural network. But its experiment uses
+# the boosted trees of [Chapter 5](05_predicting_error.py), and so do we.
+#
+# FastSHAP and the cosine are only examples. The algorithm allows any similarity, and any fast
+# explainer whose values add up, with a base value, to the prediction.
+#
+# ## Which explanation is wrong?
+#
+# Do the intervals help a person to spot a poor explanation? Try it yourself. Call a fast explanation
+# *wrong* if its true similarity is below 0.9, and *good* otherwise. Each round of the game shows one
+# wrong and one good explanation, named X and Y. Both are drawn at random from the test rows, and a
+# coin decides which is X. The draw never looks at the intervals.
+#
+# For five rounds you see only the fast values. For five more, with new pairs, you also see the
+# intervals of `exp_prob`, which the paper ranks first. The natural way to use them is to pick the
+# explanation whose interval reaches lower.
 
 # %% tags=["hide-input"]
 import altair as alt
 
-from cpshap.report.interactive import show_interactive
+from cpshap.report.interactive import Button, show_interactive
 
-fast_test, true_test = case.values[n:], true_values[n:]
-walk = np.argsort(y_test)[np.linspace(0, len(y_test) - 1, 101).round().astype(int)]
-bars = pd.DataFrame(
-    {"at": at, "feature": feature, "kind": kind, "value": round(value, 5)}
-    for at, row in enumerate(walk)
-    for kind, values in {"Fast": fast_test, "True": true_test}.items()
-    for feature, value in zip(rows.columns, values[row], strict=True)
-)
-bands = pd.concat(
-    found.iloc[walk][["lower", "upper"]].assign(
-        at=range(101), method=method, truth=y_test[walk]
-    )
-    for method, found in intervals.items()
-).round(4)
-bands["label"] = [f"True similarity {truth:.3f}" for truth in bands.truth]
-
-at = alt.param(
-    value=10, bind=alt.binding_range(min=0, max=100, step=1, name="Row (percentile)")
-)
-kinds = alt.Scale(
-    domain=["Fast", "True"], range=[COLOURS["approximation"], COLOURS["reference"]]
-)
-explanation = (
-    alt.Chart(bars, height=250)
-    .transform_filter(alt.datum.at == at)
-    .mark_bar()
-    .encode(
-        x=alt.X("value:Q", title="Shapley value", axis=alt.Axis(tickCount=5)),
-        y=alt.Y("feature:N", title=None, sort=list(rows.columns)),
-        yOffset="kind:N",
-        color=alt.Color("kind:N", title=None, scale=kinds),
-    )
-)
-chosen = alt.Chart(bands, height=130).transform_filter(alt.datum.at == at)
-span = alt.Scale(domain=[min(bands.lower.min(), bands.truth.min()), 1], nice=False)
-axis = {
-    "title": "Similarity, with 95% intervals",
-    "scale": span,
-    "axis": alt.Axis(tickCount=5),
-}
-palette = alt.Scale(
-    domain=list(intervals), range=[COLOURS[method] for method in intervals]
-)
-ranges = chosen.mark_bar(height=12, opacity=0.8).encode(
-    x=alt.X("lower:Q", **axis),
-    x2="upper:Q",
-    y=alt.Y("method:N", title=None, sort=list(intervals)),
-    color=alt.Color("method:N", scale=palette, legend=None),
-)
-once = chosen.transform_filter(alt.datum.method == "baseline")
-line = once.mark_rule(color="black", strokeWidth=2).encode(x=alt.X("truth:Q", **axis))
-label = once.mark_text(align="left", fontWeight="bold").encode(
-    x=alt.value(0), y=alt.value(-10), text="label:N"
-)
-show_interactive(
-    "fig-row-slider",
-    (explanation & (ranges + line + label))
-    .resolve_scale(color="independent")
-    .add_params(at),
-    caption="One row's fast and true values (top), and each method's interval (bottom). An interval "
-    "covers when the black line crosses it. Look for misses at the slider's low end.",
-    alt="A slider chooses a test row. A bar chart compares its fast and true Shapley values, and five "
-    "horizontal intervals are drawn against a line at its true similarity.",
-)
-
-# %% [markdown]
-# ## The whole method in one picture
-#
-# We now have every part: a fast explainer, a prediction of its similarity, a difficulty and a
-# calibration. The picture uses `exp_prob`, which the paper ranks first over its datasets.
-#
-# Its top half compares the fast and true values of two rows. We chose them to be far apart: A is the
-# best explanation and B the worst, among the test rows that their intervals cover. Each has its own
-# scale. In the bottom half, each bar is one row's interval, and the bars are sorted by their lower
-# ends. Apart from A and B, they were taken at equal steps through the test rows, sorted by predicted
-# similarity, whether they are covered or not.
-
-# %% tags=["hide-input"]
-inside = is_covered("exp_prob")
-covered_rows = pd.Series(y_test)[inside]
-pair = {"A": covered_rows.idxmax(), "B": covered_rows.idxmin()}
-shown = np.union1d(evenly_spaced(48), list(pair.values()))
-shown = shown[np.argsort(-intervals["exp_prob"].lower.to_numpy()[shown])]
-fig = plt.figure(figsize=(6.4, 7.2))
-top, bottom = fig.subfigures(2, height_ratios=[1, 1.05], hspace=0.03)
-heading = {"x": 0.01, "ha": "left", "fontweight": "bold", "fontsize": 13}
-
-top.suptitle("The problem: fast Shapley values can be right or wrong", **heading)
-axes = top.subplots(1, 2, sharey=True)
-both = abs(np.vstack([v[list(pair.values())] for v in (fast_test, true_test)]))
-weight = (both / both.sum(axis=1, keepdims=True)).sum(axis=0)
-features = np.argsort(-weight)[:6]
-places = np.arange(len(features))
-for ax, (name, row) in zip(axes, pair.items(), strict=True):
-    ax.barh(
-        places - 0.19, fast_test[row, features], 0.38, color=COLOURS["approximation"]
-    )
-    ax.barh(places + 0.19, true_test[row, features], 0.38, color=COLOURS["reference"])
-    ax.axvline(0, color="#555555", linewidth=1)
-    ax.locator_params(axis="x", nbins=4)
-    ax.tick_params(axis="y", length=0)
-    ax.spines["left"].set_visible(False)
-    ax.set_title(f"Row {name}: similarity {y_test[row]:.2f}")
-    ax.set_xlabel("Effect on the prediction")
-axes[0].set_yticks(places, rows.columns[features])
-axes[0].invert_yaxis()
-kinds = ["Fast values: what you see", "True values: slow to get"]
-top.legend(ax.containers, kinds, loc="outside lower center", ncols=2)
-
-bottom.suptitle("The answer: an interval for how right each one is", **heading)
-ax = bottom.subplots()
-marks = draw_intervals(ax, "exp_prob", shown, COLOURS["interval"])
-for name, row in pair.items():
-    place, ends = list(shown).index(row), intervals["exp_prob"].iloc[row]
-    ax.vlines(place, ends.lower, ends.upper, color=COLOURS["approximation"], lw=5)
-    ax.text(place, ends.lower - 0.03, name, ha="center", va="top", fontweight="bold")
-key = [
-    "95% interval, made without the true values",
-    f"True similarity, inside: {inside.mean():.1%} of {len(y_test)} rows",
-    "True similarity, outside",
-]
-ax.legend(marks, key, loc="lower left", handlelength=1.2)
-ax.set_xlabel(f"{len(shown)} of those rows, from most to least trusted")
-ax.set_xlim(-1, len(shown))
-ax.set(ylabel="Similarity to the true values", ylim=(ax.get_ylim()[0] - 0.08, 1.03))
-show(
-    "fig-problem-and-answer",
-    caption="Top: two fast explanations of one model look equally plausible, and only one is close "
-    "to the true Shapley values (six features shown, each row on its own scale). Bottom: every explanation gets an interval "
-    "for its cosine similarity to the truth, without computing the truth.",
-    alt="Top, bar charts of fast and true Shapley values, which agree for row A and disagree for "
-    "row B. Bottom, about fifty intervals, nearly all of which hold the true similarity. Row A's is high, "
-    "and row B's is low.",
-    figure=fig,
-)
-
-# %% tags=["remove-input"]
-ends_a, ends_b = (intervals["exp_prob"].iloc[row] for row in pair.values())
-say(
-    "Without any true values, the method puts row A's similarity between "
-    f"{ends_a.lower:.2f} and {ends_a.upper:.2f}, and row B's between {ends_b.lower:.2f} and "
-    f"{ends_b.upper:.2f}. A user would know which to believe.\n\n"
-    "It is not always so clear. Very poor explanations are missed more often than others: "
-    f"{np.sum(y_test < 0.5)} test rows have a similarity below 0.5, and the intervals cover only "
-    f"{np.sum(inside & (y_test < 0.5))} of them. And good explanations are seldom shown to be good: "
-    f"{np.mean(y_test >= 0.9):.0%} of the rows have a similarity of at least 0.9, but only "
-    f"{np.mean(intervals['exp_prob'].lower >= 0.9):.1%} have an interval that lies wholly above 0.9. "
-    "[Chapter 14](14_when_to_stop.py) gets a sharper decision from the same calibration."
-)
-
-# %% [markdown]
-# ## Which explanation is wrong?
-#
-# Rows A and B were chosen. Do the intervals help with rows that nobody chose? Try it yourself.
-#
-# Call a fast explanation *wrong* if its true similarity is below 0.9, and *good* otherwise. Each round
-# of the game shows one wrong and one good explanation, named X and Y. Both are drawn at random from
-# the test rows, with seed 0, and a coin decides which is X. The draw never looks at the intervals.
-
-# %%
 ROUNDS, GAMES = 10, 5
-wrong_rows, good_rows = np.flatnonzero(y[n:] < 0.9), np.flatnonzero(y[n:] >= 0.9)
-
+HALF = ROUNDS // 2
+fast_test, true_test = case.values[n:], true_values[n:]
+wrong_rows, good_rows = np.flatnonzero(y_test < 0.9), np.flatnonzero(y_test >= 0.9)
 rng = np.random.default_rng(0)
 wrong = rng.choice(wrong_rows, ROUNDS * GAMES, replace=False)
 good = rng.choice(good_rows, ROUNDS * GAMES, replace=False)
 x_is_wrong = rng.random(ROUNDS * GAMES) < 0.5
 
-# %% [markdown]
-# For five rounds you see only the fast values. For five more, with new pairs, you also see the
-# `exp_prob` intervals. The natural way to use them is to pick the explanation whose interval reaches
-# lower. `success_of` scores such a rule on every possible pair of a wrong and a good explanation, and
-# not only on the pairs in the game. A tie counts as half a success.
 
-
-# %%
 def success_of(clue):
-    """How often the wrong explanation of a pair has the lower `clue`."""
+    """How often the wrong one of a pair has the lower `clue`. A tie counts as half."""
     gaps = np.subtract.outer(clue[good_rows], clue[wrong_rows])
     return np.mean(gaps > 0) + np.mean(gaps == 0) / 2
 
 
-lower = intervals["exp_prob"].lower.to_numpy()
-upper = intervals["exp_prob"].upper.to_numpy()
-success = success_of(lower)
-
-# %% tags=["hide-input"]
-from cpshap.report.interactive import Button
+wins = lower[wrong] < lower[good]
+shows_intervals = np.arange(ROUNDS * GAMES) % ROUNDS >= HALF
+dealt_score = f"{wins[shows_intervals].sum()} of the {shows_intervals.sum()} rounds"
 
 sides = {"X": np.where(x_is_wrong, wrong, good), "Y": np.where(x_is_wrong, good, wrong)}
 dealt = pd.DataFrame(
@@ -612,7 +496,6 @@ script = {
         for a, b in pairs
     ],
 }
-HALF = ROUNDS // 2
 derived = {
     "stage": f"turn % {ROUNDS} + 1",
     "hasHelp": f"stage > {HALF}",
@@ -699,9 +582,9 @@ strip_title = alt.Title(
 )
 footnote = alt.Title(
     [
-        f"Over all {len(wrong_rows) * len(good_rows):,} possible pairs, picking",
-        "the interval that reaches lower wins",
-        f"{success:.0%} of the time. Guessing wins 50%.",
+        "Picking the interval that reaches lower wins",
+        f"{dealt_score} dealt with intervals,",
+        f"and {success_of(lower):.0%} of all {len(wrong_rows) * len(good_rows):,} possible pairs.",
     ],
     orient="bottom",
     fontWeight="normal",
@@ -722,69 +605,97 @@ show_interactive(
 )
 
 # %% tags=["remove-input"]
-apart = np.mean(np.subtract.outer(lower[good_rows], upper[wrong_rows]) > 0)
+inside = is_covered("exp_prob")
 first, second = np.triu_indices(len(y_test), 1)
 any_pair = np.mean((lower[first] < lower[second]) == (y_test[first] < y_test[second]))
 by_length = success_of(np.linalg.norm(fast_test, axis=1))
 say(
-    f"There are {len(wrong_rows)} wrong and {len(good_rows)} good explanations among the test "
-    "rows. Over all their pairs, picking the interval that reaches lower wins "
-    f"**{success:.0%}** of the time, where guessing wins 50%. (Five rounds are few, so your own "
-    "score may be far from that.) Three things keep the number in proportion.\n\n"
-    "- **The game's pairs always have one of each kind.** Between any two test rows, which are "
-    f"often both good, the same rule finds the worse one {any_pair:.0%} of the time.\n"
-    "- **The intervals usually overlap.** The wrong explanation's interval lies wholly below the "
-    f"good one's in only {apart:.0%} of the pairs.\n"
-    "- **Simpler clues point the same way.** Picking the lower predicted similarity wins "
-    f"{success_of(predicted_test):.0%} of the time. Reading the axes and picking the explanation "
-    f"with the smaller values, as [Chapter 5](05_predicting_error.py) suggests, wins "
-    f"{by_length:.0%} of the time.\n\n"
-    "So a prediction is enough to say which of two explanations is likely to be worse. What the "
-    "interval adds is *how* poor one explanation could be, with a rate of misses that is known on average."
+    f"Picking the interval that reaches lower wins {dealt_score} that show intervals. A score over so few "
+    f"rounds is partly luck: in the other {np.sum(~shows_intervals)}, it would have won "
+    f"{wins[~shows_intervals].sum()}. The test rows hold {len(wrong_rows)} wrong and "
+    f"{len(good_rows)} good explanations, and over all their pairs the rule wins "
+    f"**{success_of(lower):.0%}** of the time, where guessing wins 50%. Between any two test rows, "
+    f"which are often both good, it finds the worse one {any_pair:.0%} of the time.\n\n"
+    "Simpler clues do about as well in the game. Picking the lower predicted similarity wins "
+    f"{success_of(predicted_test):.0%} of all its pairs, and picking the explanation with the smaller "
+    f"values wins {by_length:.0%}. What the interval adds is *how* poor one explanation could be, "
+    "with a rate of misses that is known on average.\n\n"
+    "The intervals have two weaknesses. **Very poor explanations are missed more often than others:** "
+    f"{np.sum(y_test < 0.5)} test rows have a similarity below 0.5, and the intervals cover only "
+    f"{np.sum(inside & (y_test < 0.5))} of them. And good explanations are seldom shown to be good: "
+    f"{np.mean(y_test >= 0.9):.0%} of the rows have a similarity of at least 0.9, but only "
+    f"{np.mean(lower >= 0.9):.1%} have an interval that lies wholly above 0.9. "
+    "[Chapter 14](14_when_to_stop.py) gets a sharper decision from the same calibration."
 )
 
 # %% [markdown]
-# ## Algorithm 1
-#
-# The paper's Algorithm 1 trains the similarity regressor $A$ and finds $\alpha^*$. Here it is in our
-# notation, with the steps that the paper's text puts before and after it. *Fidelity* is the paper's
-# word for how closely the fast values match the true ones, which we measure by the similarity.
-#
-# :::{admonition} Fidelity assessment with conformal prediction
-# :class: note
-# **Given** a black box, a fast explainer, a similarity, a difficulty and a confidence $c$:
-#
-# 1. **Prepare.** For each training and calibration row $x$, compute the output $p$, the fast values
-#    $\hat\phi$, the reference values $\phi$, and their similarity $y$.
-# 2. **Train.** On the training rows, fit $A$ so that $A(x, \hat\phi, p) \approx y$.
-# 3. **Score.** For each calibration row $i$, set $\hat y_i = A(x_i, \hat\phi_i, p_i)$ and
-#    $\alpha_i = \lvert y_i - \hat y_i \rvert / \delta_i$.
-# 4. **Calibrate.** Let $\alpha^*$ be the $\lceil (n+1)c \rceil$-th smallest $\alpha_i$.
-# 5. **Explain.** For a new row, return $\hat\phi$ and $\hat y \pm \alpha^* \delta$.
-# :::
-#
-# In `cpshap`, `Method.fit` does steps 1 and 2, `calibrate` steps 1 and 3, and `explain` steps 4 and 5. They
-# stand in one short file, `cpshap/method.py`, which you can now read from top to bottom.
+# The folded cell below draws the picture on the book's front page, from these same intervals.
 
-# %%
-fitted.calibrate(splits.calibration, difficulty="exp_prob")
-explanation = fitted.explain(splits.test, confidence=0.95)
-agree(explanation.lower, intervals["exp_prob"].lower)
+# %% tags=["hide-cell"]
+inside = is_covered("exp_prob")
+covered_rows = pd.Series(y_test)[inside]
+pair = {"A": covered_rows.idxmax(), "B": covered_rows.idxmin()}
+shown = np.union1d(evenly_spaced(48), list(pair.values()))
+shown = shown[np.argsort(-intervals["exp_prob"].lower.to_numpy()[shown])]
+fig = plt.figure(figsize=(6.4, 7.2))
+top, bottom = fig.subfigures(2, height_ratios=[1, 1.05], hspace=0.03)
+heading = {"x": 0.01, "ha": "left", "fontweight": "bold", "fontsize": 13}
+
+top.suptitle("The problem: fast Shapley values can be right or wrong", **heading)
+axes = top.subplots(1, 2, sharey=True)
+both = abs(np.vstack([v[list(pair.values())] for v in (fast_test, true_test)]))
+weight = (both / both.sum(axis=1, keepdims=True)).sum(axis=0)
+features = np.argsort(-weight)[:6]
+places = np.arange(len(features))
+for ax, (name, row) in zip(axes, pair.items(), strict=True):
+    ax.barh(
+        places - 0.19, fast_test[row, features], 0.38, color=COLOURS["approximation"]
+    )
+    ax.barh(places + 0.19, true_test[row, features], 0.38, color=COLOURS["reference"])
+    ax.axvline(0, color="#555555", linewidth=1)
+    ax.locator_params(axis="x", nbins=4)
+    ax.tick_params(axis="y", length=0)
+    ax.spines["left"].set_visible(False)
+    ax.set_title(f"Row {name}: similarity {y_test[row]:.2f}")
+    ax.set_xlabel("Effect on the prediction")
+axes[0].set_yticks(places, rows.columns[features])
+axes[0].invert_yaxis()
+kinds = ["Fast values: what you see", "True values: slow to get"]
+top.legend(ax.containers, kinds, loc="outside lower center", ncols=2)
+
+bottom.suptitle("The answer: an interval for how right each one is", **heading)
+ax = bottom.subplots()
+marks = draw_intervals(ax, "exp_prob", shown, COLOURS["interval"])
+for name, row in pair.items():
+    place, ends = list(shown).index(row), intervals["exp_prob"].iloc[row]
+    ax.vlines(place, ends.lower, ends.upper, color=COLOURS["approximation"], lw=5)
+    ax.text(place, ends.lower - 0.03, name, ha="center", va="top", fontweight="bold")
+key = [
+    "95% interval, made without the true values",
+    f"True similarity, inside: {inside.mean():.1%} of {len(y_test)} rows",
+    "True similarity, outside",
+]
+ax.legend(marks, key, loc="lower left", handlelength=1.2)
+ax.set_xlabel(f"{len(shown)} of those rows, from most to least trusted")
+ax.set_xlim(-1, len(shown))
+ax.set(ylabel="Similarity to the true values", ylim=(ax.get_ylim()[0] - 0.08, 1.03))
+show(
+    "fig-problem-and-answer",
+    caption="The front page's picture. A is the best explanation and B the worst, among the test "
+    "rows that their intervals cover. The other rows were taken at equal steps of predicted "
+    "similarity, covered or not.",
+    alt="Top, bar charts of fast and true Shapley values, which agree for row A and disagree for "
+    "row B. Bottom, about fifty intervals, nearly all of which hold the true similarity. Row A's is high, "
+    "and row B's is low.",
+    figure=fig,
+)
 
 # %% [markdown]
-# The paper writes step 2 as a *gradient step*: a small change to $A$'s parameters in the direction
-# that reduces its error, repeated many times, as in training a neural network. Its experiment uses
-# the boosted trees of [Chapter 5](05_predicting_error.py), and so do we.
-#
-# FastSHAP and the cosine are only examples. The algorithm allows any similarity, and any fast
-# *additive explainer*: one that gives each feature a number, so that the numbers and a base value add
-# up to the prediction.
-#
 # ## Related work
 #
 # One way to doubt an explanation is to compute it many times and see how much it varies.
-# {cite:t}`schulz2022` do this for {term}`surrogate models <surrogate model>`, the simple models that
-# imitate a black box near one row. They fit many, each to a fresh random resample of the data (a
+# {cite:t}`schulz2022` do this for {term}`surrogate models <surrogate model>`.
+# They fit many, each to a fresh random resample of the data (a
 # *bootstrap*), and ask whether the fits put the features in the same order. {cite:t}`covert2021`
 # estimate the variance of Shapley values that come from sampled coalitions. But a trained FastSHAP
 # gives the same answer every time, right or wrong, so it has no such spread to measure.
@@ -798,8 +709,6 @@ agree(explanation.lower, intervals["exp_prob"].lower)
 #
 # - **A difficulty is a guess.** The theorem protects the coverage from a bad guess, and nothing
 #   protects the width. [Chapter 13](13_tighter.py) learns the difficulty from the errors instead.
-# - **Coverage is still an average over rows.** A good difficulty may even it out between easy and
-#   hard rows, but nothing promises that it will.
 # - **The intervals are symmetric, and the errors are not.** A similarity predicted to be near 1
 #   can be far lower, but hardly higher.
 # - **The constants matter.** The 0.01, $\gamma$ and $k$ are our choices, and they change the
@@ -809,10 +718,10 @@ agree(explanation.lower, intervals["exp_prob"].lower)
 # ## Summary
 #
 # - Dividing each error by a difficulty gives each row its own margin, with the same guarantee.
-# - `knn` looks at a row's distance from the training rows. `exp_prob`, `prob_diff` and `sim_to_null`
-#   look at its fast explanation.
-# - A difficulty narrows the intervals only if it is high where the largest errors are. One that
+# - A difficulty narrows the intervals only if it rises and falls with the real errors. One that
 #   varies for other reasons is worse than none.
+# - The paper's algorithm pays for reference values on the training and calibration rows, and never
+#   for a new row.
 #
 # ## Quiz
 #

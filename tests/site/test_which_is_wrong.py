@@ -1,4 +1,4 @@
-"""The game "Which explanation is wrong?", played in Chromium on each page that shows it."""
+"""The game "Which explanation is wrong?", played in Chromium."""
 
 import re
 
@@ -9,7 +9,8 @@ from playwright.sync_api import expect
 
 from publishing.browser import visit
 
-PAGES = ["book/intro", "chapters/07_difficulty"]
+PAGE = "chapters/07_difficulty"
+GAMES = 5
 NUMBER = r"-?\d\.\d+"
 
 # What each drawn mark stands for, as a screen reader is told it.
@@ -20,10 +21,10 @@ _MARKS = """(chart, kind) => [...chart.querySelectorAll(`[aria-roledescription="
 )"""
 
 
-def open_game(browser, site, page, **screen):
+def open_game(browser, site, **screen):
     tab = browser.new_page(**screen)
     tab.route(lambda url: not url.startswith(site), lambda route: route.abort())
-    visit(tab, f"{site}{page}.html")
+    visit(tab, f"{site}{PAGE}.html")
     frame = tab.locator("iframe[title^='A game']")
     frame.scroll_into_view_if_needed()
     return tab, frame.content_frame
@@ -48,9 +49,8 @@ def spoken(game):
     return [float(one) for one in re.findall(NUMBER, game.locator("#readout").inner_text())]
 
 
-@pytest.mark.parametrize("page", PAGES)
-def test_a_whole_game_by_keyboard_keeps_a_true_score(browser, site, page):
-    tab, game = open_game(browser, site, page)
+def test_a_whole_game_by_keyboard_keeps_a_true_score(browser, site):
+    tab, game = open_game(browser, site)
     readout, scores, seen = game.locator("#readout"), [0, 0], set()
     game.get_by_role("button", name="X is wrong").focus()
     for turn in range(10):
@@ -90,10 +90,9 @@ def test_a_whole_game_by_keyboard_keeps_a_true_score(browser, site, page):
     assert len(seen | {drawn(game)[0].tobytes()}) == 11
 
 
-@pytest.mark.parametrize("page", PAGES)
-def test_on_a_phone_a_round_can_be_neither_skipped_nor_answered_twice(browser, site, folder, page):
+def test_on_a_phone_a_round_can_be_neither_skipped_nor_answered_twice(browser, site):
     phone = {"viewport": {"width": 390, "height": 800}, "color_scheme": "dark"}
-    _, game = open_game(browser, site, page, **phone)
+    _, game = open_game(browser, site, **phone)
     readout = game.locator("#readout")
     game.get_by_role("button", name="Next").click(force=True)
     game.get_by_role("button", name="X is wrong").click()
@@ -104,9 +103,26 @@ def test_on_a_phone_a_round_can_be_neither_skipped_nor_answered_twice(browser, s
     assert readout.inner_text() == answered
     assert game.locator("html").evaluate("page => page.scrollWidth <= page.clientWidth")
 
-    # The frame's claim over all pairs is the chapter's.
-    chapter = (folder / "chapters/07_difficulty.html").read_text(encoding="utf-8")
+
+def test_picking_the_lower_interval_scores_what_the_page_says(browser, site, folder):
+    _, game = open_game(browser, site)
+    readout, wins = game.locator("#readout"), []
+    for turn in range(GAMES * 10):
+        expect(readout).to_contain_text(re.compile(f"Round {turn % 10 + 1} of 10.*Which is wrong"))
+        ends = drawn(game)[2]
+        side = "Y" if len(ends) and ends[2] < ends[0] else "X"
+        game.get_by_role("button", name=f"{side} is wrong").press("Enter")
+        expect(readout).to_contain_text("similarity is")
+        if len(ends):
+            wins.append("Yes, " in readout.inner_text())
+        game.get_by_role("button", name="Next").press("Enter")
+
+    chapter = (folder / f"{PAGE}.html").read_text(encoding="utf-8")
     prose = BeautifulSoup(chapter, "html.parser").text
+    score = f"{sum(wins)} of the {len(wins)} rounds"
+    assert f"wins {score}" in prose
+    expect(game.locator("#chart")).to_contain_text(score)
+
     wrong, good, rate = re.search(r"(\d+) wrong and (\d+) good .*? wins (\d+%)", prose).groups()
-    expect(game.locator("#chart")).to_contain_text(f"all {int(wrong) * int(good):,} possible pairs")
-    expect(game.locator("#chart")).to_contain_text(f"{rate} of the time. Guessing wins 50%.")
+    pairs = int(wrong) * int(good)
+    expect(game.locator("#chart")).to_contain_text(f"{rate} of all {pairs:,} possible pairs")
