@@ -20,7 +20,7 @@
 #
 # :::{admonition} Objectives
 # :class: tip
-# In about 50 minutes, you will learn to:
+# In about 35 minutes, you will learn to:
 #
 # - turn a prediction into an interval, with a few lines of NumPy;
 # - prove that the interval holds the truth as often as it promises;
@@ -78,14 +78,11 @@ show(
 # {term}`nonconformity score`, or just *score*, which is large when the prediction is far off:
 #
 # $$
-# \alpha_i = \frac{\lvert y_i - \hat y_i \rvert}{\delta_i}, \qquad i = 1, \dots, n.
+# \alpha_i = \lvert y_i - \hat y_i \rvert, \qquad i = 1, \dots, n.
 # $$ (eq-06-score)
 #
-# The {term}`difficulty` $\delta_i$ is a positive number that guesses how hard row $i$ is to predict.
-# It will let some rows have wider error bars than others, and is the subject of
-# [Chapter 7](07_difficulty.py). In this chapter it is 1 for every row, so a score is simply the size
-# of an error. The paper calls this its {term}`baseline` method, which has nothing to do with the
-# baseline row.
+# This plainest of scores gives every row the same error bar. The paper calls it the {term}`baseline`
+# method, which has nothing to do with the baseline row. [Chapter 7](07_difficulty.py) tries others.
 #
 # First we train FastSHAP and the regressor on the training rows, exactly as in Chapter 5.
 
@@ -194,14 +191,14 @@ show(
 # %% [markdown]
 # ## The interval
 #
-# A new row has a prediction $\hat y$ and a difficulty $\delta$, but we do not know its true
-# similarity $y$. Its score is at most $\alpha^*$ exactly when $y$ is within $\alpha^* \delta$ of
-# $\hat y$. That distance is the *margin*, and the error bar is the *interval* between these two ends:
+# A new row has a prediction $\hat y$, but we do not know its true similarity $y$. Its score is at most
+# $\alpha^*$ exactly when $y$ is within $\alpha^*$ of $\hat y$. That distance is the *margin*, and the
+# error bar is the *interval* between these two ends:
 #
 # $$
 # \begin{aligned}
-# \text{lower} &= \hat y - \alpha^* \delta, \\
-# \text{upper} &= \hat y + \alpha^* \delta.
+# \text{lower} &= \hat y - \alpha^*, \\
+# \text{upper} &= \hat y + \alpha^*.
 # \end{aligned}
 # $$ (eq-06-interval)
 #
@@ -218,20 +215,8 @@ lower = (predicted - alpha_star).clip(-1, 1)
 upper = (predicted + alpha_star).clip(-1, 1)
 
 # %% [markdown]
-# In `cpshap`, a `Forecast` holds some rows' predictions and difficulties. A `Calibration` holds the
-# calibration rows' forecast and their true similarities, and gives the intervals for any other forecast.
-
-# %%
-from cpshap.conformal import Calibration, Forecast
-
-held_forecast = Forecast(predicted_calibration, difficulty=np.ones(len(scores)))
-calibration = Calibration(held_forecast, true_similarity=y_calibration)
-test_forecast = Forecast(predicted, difficulty=np.ones(len(predicted)))
-agree([lower, upper], calibration.interval(test_forecast, confidence=0.95))
-
-# %% [markdown]
 # The paper calibrates with the library `crepes` {cite:p}`bostrom2022`, which gives the same intervals
-# as our few lines.
+# as our few lines. [Chapter 7](07_difficulty.py) checks them against `cpshap`'s too.
 
 # %%
 from crepes import ConformalRegressor
@@ -254,21 +239,17 @@ print(f"coverage {covered.mean():.1%}")
 print(f"mean width {np.mean(upper - lower):.3f}")
 
 # %% [markdown]
-# The mean width is less than $2\alpha^*$, because many intervals are cut off at 1.
+# The mean width is less than $2\alpha^*$, because many intervals are cut off at 1. The coverage is
+# not exactly 95%, and [we will see](#one-split-is-one-draw) that the difference is luck.
+#
+# A higher confidence takes $\alpha^*$ from further up the sorted scores, and so widens the intervals.
+# The last few percentage points cost the most, because they must allow for the regressor's rare large
+# errors.
 
-# %% tags=["remove-input"]
-from scipy.stats import betabinom
-
-luck = betabinom(len(y_test), r, n + 1 - r)
-low, high = np.array(luck.interval(0.95)) / len(y_test)
-say(
-    f"We asked for 95% and got {covered.mean():.1%}. The difference is luck: it depends on which rows "
-    "happened to become calibration rows, and which test rows. With this many rows, about 19 such "
-    f"splits in 20 give a coverage between {low:.1%} and {high:.1%}. "
-    "[Below](#one-split-is-one-draw) we split the rows again many times, and see where that range "
-    "comes from."
-)
-assert luck.ppf(0.001) <= covered.sum() <= luck.ppf(0.999)
+# %%
+for confidence in (0.5, 0.8, 0.9, 0.95, 0.99):
+    margin = conformal_quantile(scores, confidence)
+    print(f"confidence {confidence:.0%}: margin {margin:.3f}")
 
 # %% [markdown]
 # ## Why it works
@@ -289,13 +270,13 @@ assert luck.ppf(0.001) <= covered.sum() <= luck.ppf(0.999)
 #
 # :::{prf:theorem} Coverage
 # :label: thm-coverage
-# Fix the black box, the explainer, the reference, the regressor and the difficulty function, so
+# Fix the black box, the explainer, the reference, the regressor and the formula for the score, so
 # that a row's score depends on that row alone. Given these, let the $n$ calibration rows and a new
-# row be exchangeable, and let $r = \lceil (n+1)c \rceil \le n$. Then the new row's true similarity
-# $y$ satisfies
+# row be exchangeable, and let $r = \lceil (n+1)c \rceil \le n$. Then the new row's score
+# $\alpha_{n+1}$ is within the bound, and so its interval covers, with probability
 #
 # $$
-# \Pr\big(\lvert y - \hat y \rvert \le \alpha^* \delta\big) \ge \tfrac{r}{n+1} \ge c.
+# \Pr(\alpha_{n+1} \le \alpha^*) \ge \tfrac{r}{n+1} \ge c.
 # $$
 #
 # If there is no chance of a *tie*, in which two scores are equal, then this probability is exactly
@@ -306,8 +287,7 @@ assert luck.ppf(0.001) <= covered.sum() <= luck.ppf(0.999)
 # is the argument of the ten gaps, told with enough care to allow for ties.
 #
 # :::{prf:proof}
-# Write $\alpha_{n+1}$ for the new row's score. Call one of the $n + 1$ scores *low* if fewer than
-# $r$ of the others are strictly smaller than it.
+# Call one of the $n + 1$ scores *low* if fewer than $r$ of the others are strictly smaller than it.
 #
 # *The new row is covered exactly when its score is low.* It is covered when
 # $\alpha_{n+1} \le \alpha^*$. That fails exactly when the $r$-th smallest calibration score is
@@ -341,16 +321,14 @@ assert luck.ppf(0.001) <= covered.sum() <= luck.ppf(0.999)
 #
 # ## One split is one draw
 #
-# Our test coverage was not exactly 95%, and we should not expect it to be. The probability in
-# {prf:ref}`thm-coverage` is an average over all the calibration sets that we might have drawn, as well
-# as over new rows. One calibration set happens to hold many large scores, and gives a generous
-# $\alpha^*$. Another holds few, and gives a stingy one. The test rows add luck of their own.
+# The probability in {prf:ref}`thm-coverage` is an average over all the calibration sets that we might
+# have drawn, as well as over new rows. One calibration set happens to hold many large scores, and gives
+# a generous $\alpha^*$. Another holds few, and gives a stingy one. The test rows add luck of their own.
 #
 # To see how much luck there is, put the calibration and test scores in one pool, shuffle them, and
 # deal them out again into calibration and test rows. We call that a {term}`resplit`. Nothing has to be
 # retrained, since no model was trained on any of these rows. In the code, `held` is a resplit's
-# calibration scores and `new` is its test scores. The 0 is a *seed*, which makes the shuffles the
-# same in every run.
+# calibration scores and `new` is its test scores.
 
 # %%
 n, pool = len(scores), np.append(scores, abs(y_test - predicted))
@@ -390,73 +368,36 @@ from scipy.stats import betabinom
 
 r, n_test = ceil((n + 1) * 0.95), len(y_test)
 theory = betabinom(n_test, r, n + 1 - r)
-
-# %% [markdown]
-# In the figure, each bar is one possible coverage, and its height is the share of resplits that gave
-# it. The curve is the share that {eq}`eq-06-beta-binomial` predicts. The dashed line marks the
-# coverage of our original split.
-
-# %% tags=["hide-input"]
-counts = np.arange(theory.ppf(0.0002), theory.ppf(0.9999) + 1)
-seen = [np.mean(np.rint(coverages * n_test) == count) for count in counts]
-fig, ax = plt.subplots(figsize=(6.4, 3.5))
-bars = ax.bar(counts / n_test, seen, 0.85 / n_test, color=COLOURS["interval"])
-(curve,) = ax.plot(counts / n_test, theory.pmf(counts), color="black")
-ours = ax.axvline(covered.mean(), color=COLOURS["best"], linestyle="--")
-ax.xaxis.set_major_formatter("{x:.0%}")
-ax.yaxis.set_major_formatter("{x:.0%}")
-ax.locator_params(steps=[1, 2, 10])
-ax.set(xlabel="Coverage on the test rows", ylabel="Share of resplits")
-ax.legend([bars, curve, ours], ["Resplits", "Theory", "Our split"], loc="upper left")
-show(
-    "fig-coverage-resplits",
-    caption=f"Coverage over {len(coverages):,} resplits, at 95% confidence. The bars follow the "
-    "Beta-binomial curve, although it was not fitted to them.",
-    alt="A bell-shaped histogram of coverage centred on 95%, closely followed by the theoretical "
-    "curve. A dashed line marks the coverage of the original split.",
-)
+low, high = np.array(theory.interval(0.95)) / n_test
 
 # %% tags=["remove-input"]
+standard_error = coverages.std() / np.sqrt(len(coverages))
+gap = abs(coverages.mean() - r / (n + 1))
 say(
-    f"The mean over resplits is {coverages.mean():.2%}, and the theorem says $r/(n+1)$ = "
-    f"{r}/{n + 1} = {r / (n + 1):.2%}. Yet {np.mean(coverages < 0.95):.0%} of single splits fall short "
-    f"of 95%, and {np.mean(coverages >= covered.mean()):.1%} cover at least as much as our "
-    f"original split's {covered.mean():.1%}."
+    f"Theory says that about 19 splits in 20 cover between {low:.1%} and {high:.1%}, and "
+    f"{np.mean((low <= coverages) & (coverages <= high)):.0%} of our resplits do. Our original split "
+    f"covered {covered.mean():.1%}, and {np.mean(coverages >= covered.mean()):.1%} of the resplits "
+    "cover at least as much.\n\n"
+    "So one split says little about whether a calibration is right, and the mean over resplits says a "
+    f"lot. That mean is {coverages.mean():.2%}, and the theorem says $r/(n+1)$ = {r}/{n + 1} = "
+    f"{r / (n + 1):.2%}. Even a mean has a little luck left in it. Its typical error, called its "
+    "*standard error*, is the standard deviation of the coverages divided by the square root of their "
+    f"number. Our mean is {gap / standard_error:.1f} standard errors from the theorem's, and luck "
+    "seldom gives more than three."
 )
+assert theory.ppf(0.001) <= covered.sum() <= theory.ppf(0.999)
 
 # %% [markdown]
-# So one split says little about whether a calibration is right, and the mean over resplits says a lot.
-# Even that mean has a little luck left in it. Its typical error, called its *standard error*, is the
-# standard deviation of the coverages divided by the square root of the number of resplits.
-#
-# `check_coverage` deals 200 resplits. It passes if their mean coverage is within four standard errors
-# of $r/(n+1)$. If some scores are tied, it also allows a higher mean, as the theorem does. A `Trial`
-# holds what it needs: the calibration, and the test rows' predictions and true similarities.
-
-# %%
-from cpshap.coverage import Trial, check_coverage
-
-trial = Trial(calibration, test_forecast, y_test)
-found = check_coverage(trial, confidence=0.95)
-print(f"mean {found.mean:.2%}, expected {found.expected:.2%}")
-print(f"standard error {found.standard_error:.2%}, passes: {found.passes}")
-
-# %% [markdown]
-# This check has a blind spot. Shuffling makes any scores exchangeable, so it can catch only a clearly
-# wrong quantile. Suppose that we had trained the regressor on the calibration rows by mistake.
-# Their scores would be too small, but a resplit would deal those small scores to both sides, and the
-# check would still pass.
-#
-# Only the original, unshuffled split can reveal such a mistake. Its $\alpha^*$ would be too small for
-# the test rows, and the dashed line in the figure would lie far to the left of the curve. So we look
-# at both: the mean over resplits, and whether the original split's coverage is one that theory allows.
+# Resplits have a blind spot: shuffling makes any scores exchangeable. Had we trained the regressor on
+# the calibration rows by mistake, a resplit would deal their small scores to both sides, and the mean
+# would still be right. Only the original split would show the mistake, by covering far less than
+# theory allows. So we look at both.
 #
 # ## Draw a calibration set
 #
 # Every calibration row costs a slow explanation, so how many do we need? Try it below. One *draw* is
-# one resplit of the pool. It takes as many calibration rows as you choose, finds their $\alpha^*$ at
-# 95% confidence, and measures the coverage on other rows of the pool. The number of those test rows
-# is the same for every choice.
+# one resplit of the pool, with as many calibration rows as you choose, at 95% confidence. The number
+# of test rows is the same for every choice.
 #
 # Each draw adds one to the bar at its coverage, and a triangle points to the latest. The curve is the
 # height that {eq}`eq-06-beta-binomial` expects of each bar after that many draws, and the dashed line
@@ -579,70 +520,37 @@ show_interactive(
     "of the number of calibration rows. It is wide and lopsided for few rows, and narrow for many.",
 )
 
-# %% [markdown]
-# The table shows where the piles end up. For each number of calibration rows, it gives the mean
-# coverage of all the draws, the share of them that covered less than 90% of the test rows, and the
-# share that theory expects to do so. The last two differ only by the luck of the draws.
-
-# %% tags=["hide-input"]
-from cpshap.report.style import table
-
-piles = drawn.groupby("size").coverage
-ends_up = {
-    "Mean coverage": piles.mean(),
-    "Draws under 90%": piles.agg(lambda coverage: np.mean(coverage < 0.9)),
-    "In theory": {rows: law_of(rows).cdf(ceil(0.9 * n_test) - 1) for rows in SIZES},
-}
-table(pd.DataFrame(ends_up).map("{:.1%}".format).rename_axis("Rows"))
-
-# %% [markdown]
-# The mean is close to 95% at every size, even the smallest, as the theorem says. But in
-# practice you calibrate only once, and live with that one draw. With few rows the pile is lopsided:
-# most draws cover more than 95%, and some cover far less. More calibration rows do not raise the mean
-# coverage. They make it less likely that your one draw is a bad one.
-#
-# ## The price of confidence
-#
-# A higher confidence takes $\alpha^*$ from further up the sorted scores, and so widens the intervals.
-# The curve below gives the test rows' mean width at each confidence, for our original split. Move the
-# slider to place the dot, and read the width and the coverage above the curve.
-
-
-# %% tags=["hide-input"]
-def at_level(percent):
-    low, high = trial.calibration.interval(trial.forecast, percent / 100)
-    width, coverage = np.mean(high - low), trial.covered(percent / 100).mean()
-    return percent, width, f"Width {width:.3f}, coverage {coverage:.1%}"
-
-
-levels = pd.DataFrame(map(at_level, range(50, 100)), columns=["level", "width", "text"])
-slider = alt.binding_range(min=50, max=99, step=1, name="Confidence (%)")
-level = alt.param(value=95, bind=slider)
-curve = alt.Chart(levels, height=200).encode(
-    x=alt.X("level:Q", title="Confidence (%)")
-    .scale(domain=[50, 100])
-    .axis(values=list(range(50, 101, 10))),
-    y=alt.Y("width:Q", title="Mean width"),
-)
-chosen = curve.transform_filter(alt.datum.level == level)
-label = chosen.mark_text(align="left", fontWeight="bold").encode(
-    x=alt.value(10), y=alt.value(12), text="text:N"
-)
-dot = chosen.mark_circle(size=130, opacity=1, color=COLOURS["best"])
-show_interactive(
-    "fig-confidence-slider",
-    (curve.mark_line(color=COLOURS["reference"]) + dot + label).add_params(level),
-    caption="The width climbs steeply as the confidence nears 100%. The test rows' coverage follows "
-    "the confidence, give or take the luck of one split.",
-    alt="A curve of mean width against confidence that rises ever faster. A slider moves a dot along it.",
-)
-
 # %% tags=["remove-input"]
-widths = levels.set_index("level").width
+under_90 = {size: law_of(size).cdf(ceil(0.9 * n_test) - 1) for size in SIZES}
 say(
-    f"The mean width is {widths[80]:.2f} at 80% confidence, {widths[95]:.2f} at 95% and "
-    f"{widths[99]:.2f} at 99%. The last few percentage points cost the most, because they must allow for "
-    "the regressor's rare large errors."
+    "In practice you calibrate only once, and live with that one draw. More calibration rows do not "
+    "raise the mean coverage. They make it less likely that your one draw is a bad one. By "
+    "{eq}`eq-06-beta-binomial`, the chance of covering less than 90% of the test rows is "
+    f"{under_90[19]:.1%} with 19 calibration rows, {under_90[99]:.1%} with 99, and "
+    f"{under_90[199]:.1%} with 199."
+)
+
+# %% [markdown]
+# The folded cell below draws such a pile for the book's slides, from our 5,000 resplits.
+
+# %% tags=["hide-cell"]
+counts = np.arange(theory.ppf(0.0002), theory.ppf(0.9999) + 1)
+seen = [np.mean(np.rint(coverages * n_test) == count) for count in counts]
+fig, ax = plt.subplots(figsize=(6.4, 3.5))
+bars = ax.bar(counts / n_test, seen, 0.85 / n_test, color=COLOURS["interval"])
+(curve,) = ax.plot(counts / n_test, theory.pmf(counts), color="black")
+ours = ax.axvline(covered.mean(), color=COLOURS["best"], linestyle="--")
+ax.xaxis.set_major_formatter("{x:.0%}")
+ax.yaxis.set_major_formatter("{x:.0%}")
+ax.locator_params(steps=[1, 2, 10])
+ax.set(xlabel="Coverage on the test rows", ylabel="Share of resplits")
+ax.legend([bars, curve, ours], ["Resplits", "Theory", "Our split"], loc="upper left")
+show(
+    "fig-coverage-resplits",
+    caption=f"Coverage over {len(coverages):,} resplits, at 95% confidence. The bars follow the "
+    "Beta-binomial curve, although it was not fitted to them.",
+    alt="A bell-shaped histogram of coverage centred on 95%, closely followed by the theoretical "
+    "curve. A dashed line marks the coverage of the original split.",
 )
 
 # %% [markdown]
@@ -658,8 +566,6 @@ say(
 # - **Calibration rows must not be used for anything else.** If you try several regressors and keep
 #   the one with the smallest calibration scores, those scores are partly small by luck, and a new
 #   row's will tend to be larger.
-# - **A narrow interval does not mean a good explanation.** It may tell you, correctly and precisely,
-#   that the explanation is poor.
 #
 # ## Summary
 #
@@ -669,8 +575,6 @@ say(
 #   regressor.
 # - The coverage of one split varies around that, by a known Beta-binomial distribution. More
 #   calibration rows make it vary less.
-# - Calibration gives every regressor and every difficulty the same mean coverage, so they compete on
-#   width. [Chapter 7](07_difficulty.py) tries to reduce it.
 #
 # ## Quiz
 #
@@ -701,8 +605,8 @@ quiz(
             "all rows. The misses can gather on one kind, such as the poorest explanations.",
             "At least 95% of the explanations are good.": "The promise is that the intervals hold "
             "the true similarities, however low those are.",
-            "At least 95% of future rows are covered, even if the data drifts.": "The proof needs "
-            "the new row to be exchangeable with the calibration rows. Drift breaks that.",
+            "At least 95% of future rows are covered, even if the data shifts.": "The proof needs "
+            "the new row to be exchangeable with the calibration rows. A shift breaks that.",
         },
     ),
     Question(
@@ -889,21 +793,3 @@ checks.check(
     },
     confirmed="Random guesses keep the coverage, and pay for it in width.",
 )
-
-# %% [markdown]
-# :::{exercise}
-# :label: ex-06-one-sided
-# Nobody minds an explanation that is better than predicted. Change the score so that it gives only
-# a lower bound on the similarity. Is that bound higher than the interval's lower end?
-# :::
-
-# %% [markdown] tags=["solution"]
-# **Solution.** Yes. Drop the absolute value and score $\hat y - y$, which is large only when an
-# explanation is worse than predicted. The proof works for any score, so $y \ge \hat y - \alpha^*$
-# with probability at least 95%. No score is larger than before, so the margin cannot be either.
-# [Chapter 14](14_when_to_stop.py) takes this idea further.
-
-# %% tags=["solution"]
-margin = conformal_quantile(predicted_calibration - y_calibration, 0.95)
-print(f"margin {margin:.3f} in place of {alpha_star:.3f}")
-print(f"coverage {np.mean(y_test >= predicted - margin):.1%}")

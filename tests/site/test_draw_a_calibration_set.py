@@ -90,10 +90,11 @@ def test_draws_made_by_keyboard_pile_up_where_they_are_said_to(tab, figure):
 
 
 @pytest.mark.parametrize("size", [19, 39, 99, 199, 799])
-def test_a_full_pile_follows_the_exact_curve_and_the_table(tab, figure, size):
+def test_a_full_pile_follows_the_exact_curve_and_the_text(tab, figure, size):
     figure.get_by_role("radio", name=str(size), exact=True).check()
     figure.get_by_role("button", name="Draw all").press("Enter")
     _, mean, _, _ = said(figure, size, MOST_DRAWS)
+    assert mean == pytest.approx(95, abs=1)
     expect(figure.get_by_role("button", name="Draw one")).to_be_disabled()
 
     (draws, pixels), heights = pile(figure), curve(figure)
@@ -107,8 +108,7 @@ def test_a_full_pile_follows_the_exact_curve_and_the_table(tab, figure, size):
     seen = np.array([draws.get(bar, 0) for bar in range(len(heights))]) / MOST_DRAWS
     assert abs(np.cumsum(seen - by_bar)).max() < 1.95 / np.sqrt(MOST_DRAWS)
 
-    table = tab.locator("table", has_text="Draws under 90%")
-    line = table.locator("tr", has=tab.get_by_text(str(size), exact=True))
-    printed_mean, _, in_theory = line.locator("td").all_inner_texts()
-    assert printed_mean == f"{mean}%"
-    assert in_theory == f"{chances[TEST_ROWS // 10 + 1 :].sum():.1%}"
+    if size in (19, 99, 199):
+        under_90 = chances[TEST_ROWS // 10 + 1 :].sum()
+        sentence = tab.locator("p", has_text="the chance of covering less than 90%")
+        expect(sentence).to_contain_text(re.compile(rf"{under_90:.1%} with {size}\b"))
