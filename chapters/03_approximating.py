@@ -18,7 +18,7 @@
 #
 # :::{admonition} Objectives
 # :class: tip
-# In about 45 minutes, you will learn to:
+# In about 30 minutes, you will learn to:
 #
 # - compute Shapley values by least squares, from all coalitions or a sample;
 # - tell when TreeSHAP is exact, and when it answers another question;
@@ -34,7 +34,7 @@ import numpy as np
 from cpshap.experiment import prepare
 from cpshap.game import masking_game
 from cpshap.report.checks import agree
-from cpshap.shapley import exact_values, reference_values
+from cpshap.shapley import exact_values
 
 splits, model = prepare("abalone")
 game = masking_game(model, splits.train, baseline=0.0)
@@ -148,9 +148,10 @@ def original(drawn):
 # An estimate is *unbiased* if its average over many independent samples is the true value. The
 # original form is not quite: its average is slightly off, by an amount called its *bias*, which
 # shrinks as the sample grows. The paper names a second form, due to {cite:t}`covert2021`, that has no
-# bias. Building it takes some linear algebra. On a first reading, you can run the next cell and go on
-# to [How fast the error falls](#how-fast-the-error-falls).
+# bias. The rest of the book does not need its algebra or its code, so both are folded.
 #
+# :::{admonition} How the unbiased form works, and why it varies more
+# :class: note dropdown
 # The regression needs only two summaries of its examples. The *Gram matrix* $G$ says how often two
 # features $j$ and $j'$ are in a coalition together. The vector $h$ adds up the weighted gains of the
 # coalitions that hold feature $j$:
@@ -160,7 +161,7 @@ def original(drawn):
 # G_{jj'} &= \sum_{S \ni j,\, j'} w(S), \\
 # h_j &= \sum_{S \ni j} w(S)\, g(S).
 # \end{aligned}
-# $$ (eq-03-moments)
+# $$
 #
 # Setting the derivatives of the loss to zero gives $d$ linear equations, $G \hat\phi = h$. Local
 # accuracy is one more equation. To make room for it, we add the same unknown number $\mu$ (a
@@ -177,8 +178,13 @@ def original(drawn):
 # not depend on the model, so we can compute it exactly. The *unbiased form* does that, and estimates
 # only $h$. The sampled $h$ is right on average, and the solution is a linear function of $h$, so the
 # solution is right on average too.
+#
+# Exactness has a price. Suppose that one feature happens to be drawn unusually often. That inflates
+# its entry in the sampled $h$, and its entries in the sampled $G$ too. In the original form the two
+# distortions largely cancel. The unbiased form has only the first, and nothing to cancel it.
+# :::
 
-# %%
+# %% tags=["hide-cell"]
 G = (coalitions.T * w) @ coalitions
 system = np.block([[G, np.ones((d, 1))], [np.ones(d), 0]])
 
@@ -194,16 +200,8 @@ def unbiased(drawn):
 # We now have four versions of KernelSHAP: original or unbiased, paired or not. To score an estimate,
 # we take each feature's difference from its exact value, square it, and add up over the features.
 # That is the estimate's *squared error*.
-
-
-# %%
-def squared_error(estimate):
-    return ((estimate - phi) ** 2).sum(axis=1).mean()
-
-
-# %% [markdown]
-# The figure has one line for each version. Further right means a larger sample, and lower means a
-# smaller error. Both axes are logarithmic, so equal steps along an axis multiply by equal factors.
+# The figure has one line for each version. Both axes are logarithmic, so equal steps along an axis
+# multiply by equal factors.
 
 # %% tags=["hide-input"]
 import matplotlib.pyplot as plt
@@ -212,6 +210,10 @@ import pandas as pd
 from cpshap.report.style import COLOURS, say, show, table, use_book_style
 
 use_book_style()
+
+
+def squared_error(estimate):
+    return ((estimate - phi) ** 2).sum(axis=1).mean()
 
 
 budgets = 2 ** np.arange(6, 12)
@@ -234,9 +236,8 @@ fig.legend(loc="outside upper center", ncols=2, handlelength=3)
 show(
     "fig-convergence",
     caption=f"KernelSHAP's squared error, averaged over {len(rows)} test rows and 20 samples. In all "
-    "four versions, twice the coalitions give about half the squared error. So halving the error itself "
-    "takes four times as many, as it did with orders. A lower line needs fewer model "
-    "calls for the same accuracy.",
+    "four versions, twice the coalitions give about half the squared error. A lower line needs fewer "
+    "model calls for the same accuracy.",
     alt="Four roughly parallel lines that fall on logarithmic axes. The original form with pairing "
     "is the lowest, and the unbiased form without pairing the highest.",
 )
@@ -259,14 +260,6 @@ say(
 )
 
 # %% [markdown]
-# :::{admonition} If you followed the algebra: why does the exact Gram matrix do worse?
-# :class: note
-# Suppose that one feature happens to be drawn unusually often. That inflates its entry in the sampled
-# $h$, and its entries in the sampled $G$ too. In the original form the two distortions largely
-# cancel. The unbiased form has only the first, and nothing to cancel it. {cite:t}`covert2021` find
-# the same: the original form accepts a negligible bias for a much lower variance.
-# :::
-#
 # ### The reference values
 #
 # To judge a fast explanation we need slow values that we can treat as the truth. We call them the
@@ -288,14 +281,6 @@ say(
     f"is at most {precision.tolerance:.0%} of their own length. It stops at "
     f"{precision.max_coalitions:,} coalitions in any case."
 )
-
-# %% [markdown]
-# Without repeats, a sample of $2^d$ coalitions is the whole game. Giving `reference_values` a number of
-# coalitions forces it to sample, even with few features. With $2^d$ of them it must return the exact
-# values, which the independent draws of the figure did not.
-
-# %%
-agree(reference_values(game, rows, n_coalitions=2**d), phi)
 
 # %% [markdown]
 # :::{admonition} Is this the paper's reference?
@@ -357,43 +342,14 @@ rescaled = for_probability.shap_values(rows)
 factor = totals / tree_values.sum(axis=1)
 agree(rescaled, tree_values * factor[:, None], tolerance=1e-4)
 
-# %% [markdown]
-# The rescaled values have the right total, but do they share it out correctly? We measure a row's
-# *miss* as the length of the difference between its rescaled and exact values, divided by the length
-# of the exact values. The figure shows a row with a typical miss. Each feature has two bars, which
-# would be equal if rescaling were exact.
-
-# %% tags=["hide-input"]
-miss = np.linalg.norm(rescaled - phi, axis=1) / np.linalg.norm(phi, axis=1)
-typical, places = miss.argsort()[len(miss) // 2], np.arange(d)
-fig, ax = plt.subplots(figsize=(6.4, 4.2))
-ax.barh(places - 0.2, phi[typical], 0.4, color=COLOURS["reference"], label="Exact")
-fill = COLOURS["approximation"]
-ax.barh(places + 0.2, rescaled[typical], 0.4, color=fill, label="Rescaled TreeSHAP")
-ax.axvline(0, color=COLOURS["neutral"], linewidth=1)
-ax.set(
-    yticks=places, yticklabels=rows.columns, xlabel="Contribution to the probability"
-)
-ax.invert_yaxis()
-fig.legend(loc="outside upper right", ncols=2)
-show(
-    "fig-rescaled",
-    caption=f"A row that rescaled TreeSHAP misses by {miss[typical]:.0%}. The pattern of the bars is "
-    "much the same, but their sizes are not.",
-    alt="Pairs of bars for ten features. The exact and the rescaled values follow the same pattern "
-    "and differ in size.",
-)
-
 # %% tags=["remove-input"]
-same_top = abs(rescaled).argmax(axis=1) == abs(phi).argmax(axis=1)
+miss = np.linalg.norm(rescaled - phi, axis=1) / np.linalg.norm(phi, axis=1)
 say(
-    f"The median miss is {np.median(miss):.0%}, and the worst is {miss.max():.0%}. Our experiments "
-    "explain the probability, and a reference has to be nearly exact, so rescaled TreeSHAP cannot be "
-    "our reference.\n\n"
-    "It can still serve as a fast approximation, of which we ask less. It finds the feature with the "
-    f"largest exact value in {same_top.sum()} of our {len(rows)} rows. "
-    "[Chapter 13](13_tighter.py#on-trees-try-treeshap-first) compares it with other fast "
-    "approximations, by the pattern of the values and not their overall size, and there it does well."
+    "The rescaled values have the right total, but they do not share it out correctly. Measure a "
+    "row's *miss* as the length of the difference between its rescaled and exact values, divided by "
+    f"the length of the exact values. The median miss is {np.median(miss):.0%}, and the worst is "
+    f"{miss.max():.0%}. So rescaled TreeSHAP cannot be our reference for a probability. As a fast "
+    "approximation it does well, and [Chapter 13](13_tighter.py) compares it with others."
 )
 
 # %% [markdown]
@@ -486,8 +442,6 @@ say(
 #
 # ## Limits
 #
-# - KernelSHAP works for any model and can be made as accurate as you like, but pays again for every
-#   row. TreeSHAP needs trees, and an output that is their sum.
 # - FastSHAP must be trained again for each model and baseline row. It has local accuracy, but
 #   nothing makes it obey the other properties of Chapter 2, such as {term}`missingness` and
 #   {term}`consistency`.
@@ -599,27 +553,6 @@ from scipy.special import expit
 large = (expit(6) - expit(0) + expit(8) - expit(2)) / 2
 small = (expit(2) - expit(0) + expit(8) - expit(6)) / 2
 print(f"{large:.3f} and {small:.3f}, a ratio of {large / small:.2f}")
-
-# %% [markdown]
-# :::{exercise}
-# :label: ex-03-bias
-# An unbiased estimate improves without limit if you average independent runs. Run each form 500
-# times, on a fresh `sample(32, paired=True)` each time. Average the values of the first 1, 30 and 500
-# runs, and find the squared error of each average. Which form is ahead each time?
-# :::
-
-# %% [markdown] tags=["solution"]
-# **Solution.** The original form at first, and the unbiased one in the end. Averaging removes the
-# scatter between runs, and leaves the bias. So the unbiased form's error keeps falling, while the
-# original form's falls ever more slowly. With the original form, spend your model calls on one large
-# sample. The cell prints the squared errors.
-
-# %% tags=["solution"]
-for form in (original, unbiased):
-    runs = [form(sample(32, paired=True)) for _ in range(500)]
-    for count in (1, 30, 500):
-        error = squared_error(np.mean(runs[:count], axis=0))
-        print(f"{form.__name__}, mean of {count:3}: {error:.5f}")
 
 # %% [markdown]
 # :::{exercise}
