@@ -15,7 +15,7 @@
 #
 # :::{admonition} Objectives
 # :class: tip
-# In about 40 minutes, you will learn to:
+# In about 30 minutes, you will learn to:
 #
 # - work out Shapley values by hand, and with a formula;
 # - turn a model and a row into a game, and play it;
@@ -170,7 +170,8 @@ def shapley_value(v, j, d):
 
 # %% [markdown]
 # We write the band as such a game. The formula should then agree with the average of the six
-# orders.
+# orders. Throughout the book, `agree` makes such checks. It prints the largest difference between two
+# results, and raises an error if that is above its `tolerance`.
 
 
 # %%
@@ -249,11 +250,12 @@ agree(phi, exact_values(game, row)[0])
 # each later bar starts where the one above it ended. A bar's length is that feature's Shapley value.
 
 # %% tags=["hide-input"]
+RAISES, LOWERS = "#D55E00", "#0072B2"
 base, p = game.base_value, game.output(row)[0]
 order = np.argsort(-abs(phi))
 ends = base + phi[order].cumsum()
 fig, ax = plt.subplots(figsize=(6.4, 4.2))
-fills = np.where(phi[order] > 0, COLOURS["reference"], COLOURS["best"])
+fills = np.where(phi[order] > 0, RAISES, LOWERS)
 bars = ax.barh(names[order], phi[order], left=ends - phi[order], color=fills)
 for bar, value in zip(bars, phi[order], strict=True):
     corner = bar.get_bbox().xmax + 0.015, bar.get_center()[1]
@@ -266,7 +268,7 @@ ax.invert_yaxis()
 show(
     "fig-waterfall",
     caption="The snail's Shapley values, largest first, laid end to end from the base value to the "
-    "prediction. Blue bars raise the probability and orange bars lower it.",
+    "prediction. Orange bars raise the probability and blue bars lower it.",
     alt="A waterfall chart of ten bars that leads from the base value to the prediction.",
 )
 
@@ -286,9 +288,8 @@ say(
 # The next figure lets you play this snail's game, in two ways.
 #
 # 1. **Build a coalition.** Tick a feature to give it the snail's own value, and clear it to mask it.
-#    The blue bar is the worth of the ticked features, and the dashed lines are the base value and
-#    the prediction. How far the bar moves when you tick a feature is that feature's marginal
-#    contribution to those already ticked.
+#    The top bar is the worth of the ticked features. Under it is each feature's marginal contribution
+#    to the other ticked features, which is how far the worth moves when you tick that feature.
 # 2. **Add random orders.** In each order, all the features arrive one at a time, whichever are
 #    ticked. They are paid their marginal contributions, as the musicians were. Each gold bar is one
 #    feature's average payout over the orders so far, and the black mark is its exact Shapley value.
@@ -311,19 +312,20 @@ averages = added.cumsum(axis=1) / np.arange(1, most + 1)[:, None]
 gaps = abs(averages - phi).max(axis=-1)
 
 boxes = [
-    alt.param(f"on{j}", value=bool(j == order[0]), bind=alt.binding_checkbox(name=name))
+    alt.param(f"on{j}", value=False, bind=alt.binding_checkbox(name=name))
     for j, name in enumerate(names)
 ]
 place = " + ".join(f"on{j} * {bit}" for j, bit in enumerate(bits))
 state = [
-    alt.param("orders", value=1),
+    alt.param("orders", value=0),
     alt.param("run", value=0),
     alt.param("worths", value=worths.round(5).tolist()),
     alt.param("gaps", value=gaps.round(5).tolist()),
     alt.param("ticked", expr=" + ".join(f"on{j} * 1" for j in range(d))),
-    alt.param("worth", expr=f"worths[{place}]"),
+    alt.param("place", expr=place),
+    alt.param("worth", expr="worths[place]"),
     alt.param(
-        "so_far", expr="format(orders, ',') + (orders > 1 ? ' orders' : ' order')"
+        "so_far", expr="format(orders, ',') + (orders == 1 ? ' order' : ' orders')"
     ),
 ]
 
@@ -336,93 +338,105 @@ heading = f"'Worth with ' + ticked + ' of {d} ticked: ' + format(worth, '.3f')"
 coalition_view = alt.layer(
     alt.Chart(levels.head(1))
     .transform_calculate(worth="worth")
-    .mark_bar(size=16, color=COLOURS["interval"])
+    .mark_bar(size=16, color=COLOURS["neutral"])
     .encode(x=scale),
     marks.mark_rule(strokeDash=[3, 2]),
     marks.mark_text(y=-8, fontSize=12).encode(text="label:N"),
 ).properties(height=30, title=alt.Title(alt.expr(heading)))
 
-features = pd.DataFrame({"feature": names, "exact": phi})
+features = pd.DataFrame({"feature": names, "bit": bits, "exact": phi})
 features["averages"] = np.moveaxis(averages, -1, 0).round(5).tolist()
 features["turns"] = np.moveaxis(turns + 1, -1, 0).tolist()
-reach = [averages.min() - 0.02, averages.max() + 0.02]
-lines = (
-    alt.Chart(features)
-    .transform_calculate(
-        average="datum.averages[run][orders - 1]", turn="datum.turns[run][orders - 1]"
-    )
-    .encode(
-        y=alt.Y("feature:N", scale=alt.Scale(domain=list(names[order])), title=None)
-    )
+lines = alt.Chart(features).encode(
+    y=alt.Y("feature:N", scale=alt.Scale(domain=list(names[order])), title=None)
 )
-layers = [
-    lines.mark_bar(size=14, color=COLOURS["approximation"]).encode(
-        x=alt.X("average:Q", scale=alt.Scale(domain=reach, nice=False), stack=None)
-        .title("Payout")
-        .axis(tickCount=4)
-    ),
-    lines.mark_tick(color="black", thickness=2, size=20, opacity=1).encode(x="exact:Q"),
-]
-for column, digits, shift in (("average", "+.3f", 50), ("turn", "d", 82)):
+
+
+def along(field, title, possible):
+    reach = alt.Scale(domain=[possible.min() - 0.02, possible.max() + 0.02], nice=False)
+    return alt.X(f"{field}:Q", scale=reach, stack=None, title=title).axis(tickCount=4)
+
+
+def column(chart, field, digits, shift):
+    """A column of numbers and its header, `shift` pixels to the right of the bars."""
     look = {"align": "right", "dx": shift, "fontSize": 12}
-    cells = alt.Text(f"{column}:Q", format=digits)
-    header = alt.Chart(levels.head(1)).mark_text(y=-8, text=column.title(), **look)
-    for part in (lines.mark_text(**look).encode(text=cells), header):
-        layers.append(part.encode(x=alt.datum(reach[1])))
-heading = "'Average payout over ' + so_far"
-orders_view = alt.layer(*layers).properties(
-    height=240, title=alt.Title(alt.expr(heading))
+    cells = chart.mark_text(**look).encode(text=alt.Text(f"{field}:Q", format=digits))
+    header = alt.Chart(levels.head(1)).mark_text(y=-8, text=field.title(), **look)
+    return (cells + header).encode(x=alt.value("width"))
+
+
+joining = lines.transform_calculate(
+    adds="worths[place | datum.bit] - worths[place & ~datum.bit]"
 )
+places = np.arange(2**d)[:, None]
+contributions = worths[places | bits] - worths[places & ~bits]
+joining_view = alt.layer(
+    joining.mark_bar(size=12).encode(
+        x=along("adds", None, contributions),
+        color=alt.condition("datum.adds > 0", alt.value(RAISES), alt.value(LOWERS)),
+    ),
+    column(joining, "adds", "+.3f", 50),
+).properties(height=180, title="Marginal contribution to the others ticked")
+
+paying = lines.transform_filter("orders > 0").transform_calculate(
+    average="datum.averages[run][orders - 1]", turn="datum.turns[run][orders - 1]"
+)
+orders_view = alt.layer(
+    paying.mark_bar(size=12, color=COLOURS["approximation"]).encode(
+        x=along("average", "Payout", averages)
+    ),
+    lines.mark_tick(color="black", thickness=2, size=16, opacity=1).encode(x="exact:Q"),
+    column(paying, "average", "+.3f", 50),
+    column(paying, "turn", "d", 82),
+).properties(height=180, title=alt.Title(alt.expr("'Average payout over ' + so_far")))
 
 steps = {"Add one order": 1, "Add ten": 10, "Add 100": 100}
 buttons = [
     Button(label, {"orders": f"min(orders + {step}, {most})"}, f"orders < {most}")
     for label, step in steps.items()
 ]
-buttons.append(Button("Start again", {"orders": "1", "run": f"(run + 1) % {n_runs}"}))
+afresh = {"orders": "0", "run": f"(run + 1) % {n_runs}"}
+buttons.append(Button("Start again", afresh | {f"on{j}": "false" for j in range(d)}))
 show_interactive(
     "fig-play-the-game",
-    (coalition_view & orders_view).add_params(*boxes, *state),
+    (coalition_view & joining_view & orders_view).add_params(*boxes, *state),
     buttons=buttons,
-    readout="'The coalition is worth ' + format(worth, '.3f') + '. After ' + so_far + "
+    readout="'The coalition is worth ' + format(worth, '.3f') + '. ' + (orders == 0 ? "
+    "'No orders yet.' : 'After ' + so_far + "
     "', the largest gap between an average and its Shapley value is ' + "
-    "format(gaps[run][orders - 1], '.3f') + '.'",
-    caption="The snail's game. Above, the worth of one coalition. Below, each feature's average "
-    "payout over random orders (gold bars) and its Shapley value (black marks). One order is far "
-    "off, and the average of many comes close.",
-    alt="Ten checkboxes set a bar that shows a coalition's worth. Buttons add random orders, and "
-    "ten bars of average payouts approach marks at the exact Shapley values.",
+    "format(gaps[run][orders - 1], '.3f') + '.')",
+    caption="The snail's game. Top: the worth of one coalition. Middle: what each feature adds to "
+    "the other ticked features (orange raises the worth, and blue lowers it). Bottom: the Shapley "
+    "values (black marks), which the average payouts approach as you add orders.",
+    alt="Ten checkboxes set a bar that shows a coalition's worth, and ten bars that show each "
+    "feature's marginal contribution. Buttons add random orders, and ten bars of average payouts "
+    "approach marks at the exact Shapley values.",
 )
 
 # %% tags=["remove-input"]
 alone = worths[bits[first]] - worths[0]
 last = worths[-1] - worths[-1 - bits[first]]
-is_idle = [(worths[np.arange(2**d) ^ bit] == worths).all() for bit in bits]
-idle = " or ".join(names[is_idle])
+idle = " or ".join(names[(contributions == 0).all(axis=0)])
 idle_note = (
-    f" Ticking {idle} never moves the bar: the baseline row holds the average of each column, and "
-    "every question that the trees ask about it gets the same answer for that average as for our snail."
+    f" Ticking {idle} never changes the worth. A tree only asks whether a number is above some "
+    "cut-off, and in such a column the snail's number and the baseline row's lie on the same side of "
+    "every cut-off."
 )
 say(
     f"You will find that a feature has no single effect. Tick {names[first]} alone, and it adds "
-    f"{alone:.2f} to the base value. Tick it after all the others, and it adds {last:.2f}. Its "
-    f"Shapley value, {phi[first]:.2f}, is the average over every order. A coalition can also be worth "
-    "more than the prediction, since the features that it lacks may pull the probability down."
+    f"{alone:.2f} to the base value. Tick it after all the others, and it adds {last:.2f}."
     f"{idle_note if idle else ''}\n\n"
-    f"So one order is a poor guide. After the first, the largest gap between a bar and its mark "
+    f"So one order is a poor guide. After the first, the largest gap between a gold bar and its mark "
     f"is {gaps[0, 0]:.2f}. After 100 orders it is {gaps[0, 99]:.2f}, and "
-    f"after {most:,} it is {gaps[0, -1]:.2f}. As with any average of random draws, an unlucky order "
-    "can make things worse for a while, and halving the gaps takes about four times as many orders. "
-    "*Start again* gives you different orders, and the bars head for the same marks."
+    f"after {most:,} it is {gaps[0, -1]:.2f}. *Start again* clears the ticks and gives you different "
+    "orders, whose averages head for the same marks."
 )
 
 # %% [markdown]
 # ## Three properties
 #
 # Why this average, and not some other rule? {cite:t}`lundberg2017` ask three things of an
-# explanation that gives each feature a number: that the numbers add up, that an absent feature gets
-# nothing, and that contributing more never earns less. We state each for the masking game, and
-# test it.
+# explanation that gives each feature a number. We state each for the masking game, and test it.
 #
 # ### Local accuracy
 #

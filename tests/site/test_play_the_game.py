@@ -39,7 +39,7 @@ def snail():
 
 @pytest.fixture(scope="module")
 def frame(running_browser, site):
-    """One page serves both tests, since each plays its own half of the figure."""
+    """One page serves all the tests, which each play their own part or start again."""
     tab, faults = audit.open_page(running_browser, site, "chapters/02_shapley_value")
     [frame] = tab.main_frame.child_frames
     frame.frame_element().scroll_into_view_if_needed()
@@ -67,9 +67,10 @@ def press(frame, label, orders):
     expect(frame.locator("#chart")).to_contain_text(f"Average payout over {orders:,} order")
 
 
-def test_ticking_by_keyboard_shows_each_coalitions_worth(frame, snail):
+def test_ticking_by_keyboard_shows_each_worth_and_marginal_contribution(frame, snail):
     boxes = [frame.get_by_role("checkbox", name=name) for name in snail.names]
     present = np.array([box.is_checked() for box in boxes])
+    assert not present.any()
     boxes[0].focus()
     for j in range(len(boxes)):
         frame.page.keyboard.press("Space")
@@ -78,10 +79,14 @@ def test_ticking_by_keyboard_shows_each_coalitions_worth(frame, snail):
         title = frame.get_by_text(f"Worth with {present.sum()} of {len(boxes)} ticked")
         shown = float(title.text_content().split(": ")[1])
         assert shown == readout(frame)[0] == pytest.approx(snail.worth(present), abs=ROUNDING)
+        alone = np.eye(len(boxes), dtype=bool)
+        adds = [snail.worth(present | one) - snail.worth(present & ~one) for one in alone]
+        assert column(frame, "adds", snail.names) == pytest.approx(adds, abs=ROUNDING)
     expect(frame.get_by_role("button", name="Add one order")).to_be_focused()
 
 
 def test_the_averages_are_those_of_the_orders_and_reach_the_shapley_values(frame, snail):
+    press(frame, "Add one order", 1)
     first_turns = column(frame, "turn", snail.names)
     paid = []
     for orders in (1, 2, 3):
@@ -98,9 +103,21 @@ def test_the_averages_are_those_of_the_orders_and_reach_the_shapley_values(frame
     assert gap < 0.04 < abs(paid[0] - snail.shapley).max()
     assert readout(frame)[1] == pytest.approx(gap, abs=2 * ROUNDING)
 
-    press(frame, "Start again", 1)
+    press(frame, "Start again", 0)
+    press(frame, "Add one order", 1)
     turns = column(frame, "turn", snail.names)
     assert (turns != first_turns).any()
     assert column(frame, "average", snail.names) == pytest.approx(
         snail.payouts(turns), abs=ROUNDING
     )
+
+
+def test_starting_again_clears_the_ticks_and_the_orders(frame, snail):
+    for name in snail.names[:3]:
+        frame.get_by_role("checkbox", name=name).check()
+    frame.get_by_role("button", name="Add ten").press("Enter")
+    press(frame, "Start again", 0)
+    expect(frame.get_by_role("checkbox", checked=True)).to_have_count(0)
+    expect(frame.locator("#readout")).to_contain_text("No orders yet.")
+    assert readout(frame) == pytest.approx([snail.worth(False)], abs=ROUNDING)
+    press(frame, "Add 100", 100)
