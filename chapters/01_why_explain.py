@@ -18,7 +18,7 @@
 #
 # :::{admonition} Objectives
 # :class: tip
-# In about 30 minutes, you will learn to:
+# In about 25 minutes, you will learn to:
 #
 # - give three reasons to explain a prediction;
 # - build four kinds of explanation, in a few lines each;
@@ -215,45 +215,23 @@ change = length * directions[outputs.argmin()]
 # prediction up or down, and after the last we have arrived at $p$. Credit each feature with the
 # move that it caused.
 #
-# The credit depends on the order, so we average over many random orders. The average over all
-# orders is the feature's {term}`Shapley value`. Below, each row of `turns` is one order: it says at
-# which turn each feature is revealed.
-
-# %%
-rng = np.random.default_rng(0)
-turns = np.array([rng.permutation(d) for _ in range(4000)])
-# For each order, the prediction with 0, 1, ..., d features revealed.
-path = np.column_stack([black_box(x * (turns < step)) for step in range(d + 1)])
-# Each feature is credited with the move at its own turn.
-earned = np.take_along_axis(np.diff(path), turns, axis=1)
-sampled = earned.mean(axis=0)
-
-# %% [markdown]
-# Throughout the book, we check such short versions against `cpshap`. Here `masking_game` tells it
-# that a masked feature becomes zero, and `exact_values` averages over all orders. Our random orders
-# should nearly match that. `agree` prints the largest difference between two results, and raises an
-# error if it is above the `tolerance`.
+# The credit depends on the order. Its average over all orders is the feature's {term}`Shapley value`.
+# [Chapter 2](02_shapley_value.py) builds that average by hand, so here we ask `cpshap` for it.
+# `masking_game` says that a masked feature becomes zero, and `exact_values` takes the average.
 
 # %%
 from cpshap.game import masking_game
-from cpshap.report.checks import agree
 from cpshap.shapley import exact_values
 
 game = masking_game(model, splits.train, baseline=0.0)
 shapley = exact_values(game, row)[0]
-agree(sampled, shapley, tolerance=0.02)
 
 # %% [markdown]
 # ## Side by side
 #
-# The figure has one panel for each method, and one line in each panel for each feature. Blue bars
-# point right and are positive; orange bars point left and are negative. A bar means something
-# different in each panel:
-#
-# - **Surrogate:** how fast $p$ rises as the measurement grows, per standard deviation.
-# - **Feature selection** has dots instead, which say whether a feature is kept or masked.
-# - **Adversarial example:** how far the *measurement* is moved, to flip the answer.
-# - **Shapley values:** how much the feature adds to $p$.
+# The figure has one panel for each method, and one line in each panel for each feature. Orange bars
+# point right and are positive; blue bars point left and are negative.
+# The units differ from panel to panel. Feature selection has dots in place of bars.
 
 # %% tags=["hide-input"]
 fig, axes = plt.subplots(
@@ -270,7 +248,7 @@ for ax, (title, values, label) in zip(axes.flat, panels, strict=True):
         ax.scatter(values, names, color=COLOURS["reference"])
         ax.set(xlim=(-0.5, 1.5), xticks=[0, 1], xticklabels=["masked", "kept"])
     else:
-        fills = np.where(values > 0, COLOURS["reference"], COLOURS["best"])
+        fills = np.where(values > 0, "#D55E00", "#0072B2")
         ax.barh(names, values, color=fills)
         ax.axvline(0, color=COLOURS["neutral"], linewidth=1)
         ax.set_xlim(np.array([-1.15, 1.15]) * abs(values).max())
@@ -290,16 +268,14 @@ show(
 steepest, largest = abs(slopes).argmax(), abs(shapley).argmax()
 kept = names[selected]
 say(
-    f"- The **surrogate** is steepest along {names[steepest]}: more of it makes the snail look "
+    f"- The **surrogate**'s bars say how fast $p$ rises as a measurement grows, per standard "
+    f"deviation. It is steepest along {names[steepest]}: more of it makes the snail look "
     f"{'younger' if slopes[steepest] > 0 else 'older'}.\n"
     f"- **Feature selection** keeps {', '.join(kept[:-1])} and {kept[-1]}. With the rest masked, they "
     f"give {black_box(x * selected)[0]:.2f}.\n"
-    f"- The **adversarial example** moves {np.count_nonzero(change)} measurements, none by more than "
-    f"{abs(change).max():.2f} standard deviations, which together make a distance of "
-    f"{np.linalg.norm(change):.2f} (the square root of the sum of the squared moves). "
-    f"The probability falls to {outputs.min():.2f}. "
-    f"It moves {(change * slopes > 0).sum()} of them the way that the surrogate says should *raise* "
-    "the probability. That is not a sign error, as the next section shows.\n"
+    f"- The **adversarial example**'s bars are changes to the measurements, and not to $p$. "
+    f"It moves {np.count_nonzero(change)} of them, none by more than "
+    f"{abs(change).max():.2f} standard deviations. The probability falls to {outputs.min():.2f}.\n"
     f"- The **Shapley values** lead from {game.base_value:.2f}, the output with everything masked, "
     f"to {p:.2f}. The largest is that of {names[largest]}, {shapley[largest]:+.2f}."
 )
@@ -314,65 +290,16 @@ say(
 #
 # Feature selection asks only what is enough. Where two features carry the same information, it may
 # keep one and drop the other, whereas Shapley values divide the credit.
-#
-# The adversarial example has to lower $p$, so you might expect each of its bars to point the
-# opposite way to the surrogate's. It need not. To see why, we walk in a straight line from our snail
-# through the adversarial example, and beyond. The next figure shows the black box's answer at each
-# point of that walk, and what the slopes predict.
-
-# %% tags=["hide-input"]
-walk = np.linspace(-1, 4, 501)  # In multiples of the adversarial change.
-along = black_box(x + walk[:, None] * change)
-fig, ax = plt.subplots()
-ax.plot(walk * length, along, color=COLOURS["reference"], label="Black box")
-trend = p + walk * (slopes @ change)
-ax.plot(walk * length, trend, "--", color=COLOURS["approximation"], label="Slopes")
-ax.axhline(0.5, color=COLOURS["neutral"], linewidth=1)
-ax.scatter([0, length], [p, outputs.min()], color="black", zorder=3)
-for label, point in {
-    "our snail": (0, p),
-    "adversarial example": (length, outputs.min()),
-}.items():
-    ax.annotate(label, point, (0, -18), textcoords="offset points", ha="center")
-ax.set(
-    xlabel="Distance walked (std. dev.)",
-    ylabel="Probability of being young",
-    ylim=(0.3, 1),
-)
-fig.legend(loc="outside upper right", ncols=2)
-show(
-    "fig-adversarial-walk",
-    caption="The black box moves in sudden steps, and the slopes give only its trend. The "
-    "adversarial example lies in a narrow dip below one half (the grey line), where the answer flips.",
-    alt="A stepped line follows a gently rising straight line, but for one narrow dip below one "
-    "half, which holds the adversarial example.",
-)
 
 # %% tags=["remove-input"]
 say(
-    f"The slopes predict that the adversarial change takes $p$ from {p:.2f} to "
-    f"{p + slopes @ change:.2f}, and the black box says {outputs.min():.2f}. Go twice as far, and "
-    f"the black box says {black_box(x + 2 * change)[0]:.2f}. A tree's score jumps wherever the answer "
-    "to one of its questions changes, and here a few such jumps make a dip. The surrogate averages "
-    "over a wide neighbourhood and hardly notices the dip. The search tries "
-    f"{len(directions):,} directions and stops at the first flip, so a dip is just what it finds."
-)
-
-# %% [markdown]
-# One snail could be a fluke, so let us compare two of the methods on fifty test rows. How often is
-# the measurement with the steepest slope also the one with the largest Shapley value, ignoring signs?
-
-# %%
-some = splits.test.head(50)
-all_slopes = np.array([surrogate(one) for one in some.to_numpy()])
-all_shapley = exact_values(game, some)
-top = abs(all_shapley * measured).argmax(axis=1)
-same_top = abs(all_slopes).argmax(axis=1) == top
-
-# %% tags=["remove-input"]
-say(
-    f"The two methods pick the same measurement in {same_top.sum()} of the {len(some)} rows. So "
-    "before you ask whether an explanation is right, ask which question it answers."
+    "The adversarial example has to lower $p$, so you might expect each of its bars to point the "
+    f"opposite way to the surrogate's. Yet {(change * slopes > 0).sum()} of its bars point the same way. "
+    "A tree's score jumps wherever the answer to one of its questions changes, and here a few such "
+    "jumps make a narrow dip: go twice as far in the same direction, and the probability is back at "
+    f"{black_box(x + 2 * change)[0]:.2f}. The surrogate averages over a wide neighbourhood and hardly "
+    "notices the dip. The search stops at the first flip, so a dip is just what it finds.\n\n"
+    "So before you ask whether an explanation is right, ask which question it answers."
 )
 
 # %% [markdown]
@@ -499,21 +426,3 @@ quiz(
 # %% tags=["solution"]
 fits = {f"Noise {noise}": surrogate(x, noise) for noise in (0.03, 0.3, 3)}
 print(pd.DataFrame(fits, names)[measured].round(2))
-
-# %% [markdown]
-# :::{exercise}
-# :label: ex-01-signs
-# For a linear model, a feature's Shapley value is its slope times its standardised value, which is
-# negative below the mean. Over the fifty rows in `some`, how often does a measurement's slope have
-# the same sign as its Shapley value? What if you first multiply the slope by the standardised value?
-# :::
-
-# %% [markdown] tags=["solution"]
-# **Solution.** The slope alone matches about as often as a coin toss would. Multiplying turns it into
-# a contribution, which matches more often, but not always: the black box is not linear.
-
-# %% tags=["solution"]
-products = all_slopes * some.to_numpy()
-for label, guess in {"Slope": all_slopes, "Product": products}.items():
-    same = (np.sign(guess) == np.sign(all_shapley))[:, measured]
-    print(f"{label}: the same sign in {same.mean():.0%} of cases")

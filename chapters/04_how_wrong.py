@@ -9,14 +9,13 @@
 # %% [markdown]
 # # How wrong is the approximation?
 #
-# {term}`FastSHAP` explains a prediction in one pass through a small network. Its values always add
-# up to the right total, and they always make a tidy bar chart. But are they the Shapley values?
-#
-# In this chapter we pay for the true values too, and compare.
+# {term}`FastSHAP`'s values always add up to the right total, because its last step makes them, and
+# they always make a tidy bar chart. But are they the Shapley values? In this chapter we pay for the
+# true values too, and compare.
 #
 # :::{admonition} Objectives
 # :class: tip
-# In about 25 minutes, you will learn to:
+# In about 20 minutes, you will learn to:
 #
 # - score a whole explanation with one number, by cosine similarity or Spearman correlation;
 # - say what each of the two cannot see;
@@ -52,17 +51,6 @@ fast_values = fastshap.explain(game, splits.test)
 true_values = reference_values(game, splits.test)
 
 # %% [markdown]
-# Could we spot a poor explanation without the true values? One test comes to mind.
-# {term}`Local accuracy <local accuracy>` says that a row's values add up to the model's output minus
-# the {term}`base value`, which is the output with every feature masked. Every row passes that test.
-
-# %%
-agree(fast_values.sum(axis=1), game.output(splits.test) - game.base_value)
-
-# %% [markdown]
-# Unfortunately, passing tells us nothing. FastSHAP's last step shifts its values until they have
-# that sum, so a poor explanation passes as easily as a good one. We do need the true values.
-#
 # ## Cosine similarity
 #
 # We could report each feature's error separately. But people read an explanation as a whole:
@@ -168,63 +156,39 @@ order = np.argsort(y)
 good, bad = order[int(0.90 * len(y))], order[int(0.01 * len(y))]
 
 # %% [markdown]
-# First, here are the two rows as a user would see them, with the fast values only. Each bar is one
-# feature's value. A bar to the right says that the feature raises the probability of "young", and a
-# bar to the left says that it lowers it. Can you tell which row is the bad one?
+# In the figure, each feature has two bars: its fast value, and its true value under that. A bar to
+# the right says that the feature raises the probability of "young". In a perfect explanation, the two
+# bars of every pair would be equal. Where no bar shows, the value is about zero.
 
 # %% tags=["hide-input"]
 places = np.arange(fast_values.shape[1])
-
-
-def draw_rows(reveal):
-    fig, axes = plt.subplots(1, 2, figsize=(6.4, 3.8), sharey=True)
-    for ax, row, name in zip(axes, (good, bad), "AB", strict=True):
-        ax.barh(places - 0.2, fast_values[row], 0.4, color=COLOURS["approximation"])
-        if reveal:
-            ax.barh(places + 0.2, true_values[row], 0.4, color=COLOURS["reference"])
-        ax.axvline(0, color="#555555", linewidth=1)
-        ax.locator_params(axis="x", nbins=4)
-        ax.set_title(f"Row {name}" + f": cosine {y[row]:.3f}" * reveal)
-        ax.set_xlabel("Shapley value")
-    axes[0].set_yticks(places, splits.test.columns)
-    axes[0].invert_yaxis()
-    labels = ["FastSHAP", "True values"][: 1 + reveal]
-    fig.legend(ax.containers, labels, loc="outside upper center", ncols=2)
-
-
-draw_rows(reveal=False)
-show(
-    "fig-which-to-believe",
-    caption="What a user sees. Which would you believe? Each panel has its own scale.",
-    alt="Two bar charts of fast values for ten features, which look equally plausible.",
-)
-
-# %% [markdown]
-# Now we add each feature's true value, as a dark bar under the fast one. In a perfect explanation,
-# the two bars of every pair would be equal. Where no bar shows, the value is about zero.
-
-# %% tags=["hide-input"]
-draw_rows(reveal=True)
+fig, axes = plt.subplots(1, 2, figsize=(6.4, 3.8), sharey=True)
+for ax, row, name in zip(axes, (good, bad), ("Good", "Bad"), strict=True):
+    ax.barh(places - 0.2, fast_values[row], 0.4, color=COLOURS["approximation"])
+    ax.barh(places + 0.2, true_values[row], 0.4, color=COLOURS["reference"])
+    ax.axvline(0, color="#555555", linewidth=1)
+    ax.locator_params(axis="x", nbins=4)
+    ax.set(title=f"{name}: cosine {y[row]:.3f}", xlabel="Shapley value")
+axes[0].set_yticks(places, splits.test.columns)
+axes[0].invert_yaxis()
+labels = ["FastSHAP", "True values"]
+fig.legend(ax.containers, labels, loc="outside upper center", ncols=2)
 show(
     "fig-good-and-bad",
-    caption="The same rows, with their true values. The pairs of bars nearly match in row A, and "
-    "do not in row B.",
+    caption="The pairs of bars nearly match in the good row, and do not in the bad row. A user sees "
+    "only FastSHAP's bars, which look plausible in both. Each panel has its own scale.",
     alt="Two bar charts of fast and true Shapley values for ten features. The pairs of bars nearly "
-    "match for row A, and differ widely for row B.",
+    "match for the good row, and differ widely for the bad row.",
 )
 
 # %% tags=["remove-input"]
 wrong_way = np.sum(fast_values[bad] * true_values[bad] < 0)
 leader = abs(fast_values[bad]).argmax()
 say(
-    f"In row B, FastSHAP gives the wrong sign to {wrong_way} of the {len(places)} features: it "
+    f"In the bad row, FastSHAP gives the wrong sign to {wrong_way} of the {len(places)} features: it "
     "says that they push the prediction one way, when they push it the other. It also says "
     f"that *{splits.test.columns[leader]}* matters most, with a value of "
-    f"{fast_values[bad, leader]:.3f}. That feature's true value is {true_values[bad, leader]:z.3f}.\n\n"
-    f"There was one clue, on the axes. Row B's largest fast value is {abs(fast_values[bad]).max():.2f} "
-    f"in size, and row A's is {abs(fast_values[good]).max():.2f}. An error of the same size turns a "
-    "short arrow further than a long one. The next chapter learns to use such clues. (The front page "
-    "shows two other rows under the same letters.)"
+    f"{fast_values[bad, leader]:.3f}. That feature's true value is {true_values[bad, leader]:z.3f}."
 )
 
 # %% [markdown]
@@ -304,20 +268,10 @@ print(f"Spearman {spearman(guess, truth)[0]:.4f}")
 # The cosine calls this explanation almost perfect, and the Spearman correlation calls it no better
 # than chance. Neither is wrong: choose the one that matches how your explanations are read. The
 # paper uses the cosine, and so do we unless we say otherwise.
-
-# %% tags=["remove-input"]
-from cpshap.report import paper
-
-published = paper.accuracy()
-say(
-    "Quality varies between datasets as well as between rows. The paper's authors measured FastSHAP's Spearman "
-    f"correlation on {len(published)} datasets in earlier work {{cite:p}}`alkhatib2023ffshap`, and "
-    "showed that table again in their conference talk on the paper. Their numbers run from "
-    f"{published.min():.2f} on their worst dataset to {published.max():.2f} on their best. "
-    "[Chapter 9](09_verdicts.py#accuracy) sets them beside ours."
-)
-
-# %% [markdown]
+#
+# Quality varies between datasets as well as between rows. The paper's authors measured that by the
+# Spearman correlation, and [Chapter 9](09_verdicts.py#accuracy) sets their numbers beside ours.
+#
 # ## Limits
 #
 # - **Neither measure sees scale.** Values that are all twice too large score 1 on both. Local
@@ -325,9 +279,6 @@ say(
 #   negative values cancel. [Chapter 18](18_open_parts.py) adds a measure that sees scale.
 # - **Short arrows are judged harshly.** When all the true values are tiny, a tiny error swings the
 #   direction. Whether that matters depends on whether anyone reads those explanations.
-# - **The reference is not always exact.** With many features we cannot try every coalition. The
-#   reference is then a {term}`KernelSHAP` estimate, from a sample of coalitions so large that more
-#   would hardly change it.
 # - **A right explanation is not a right model.** A cosine of 1 says that we match, up to scale, the
 #   Shapley values of this model and this {term}`baseline row`. It does not say that the model is right.
 #
@@ -361,15 +312,16 @@ quiz(
     Question(
         ask="A fast explanation has a cosine of 0.9 with the true one. What does that mean?",
         right=f"The two arrows are about {np.degrees(np.arccos(0.9)):.0f}° apart.",
-        because="The cosine measures an angle. Even after the best stretch, this one leaves an "
-        f"error of {np.sin(np.arccos(0.9)):.0%} of the true arrow's length.",
+        because="The cosine measures an angle, and 0.9 is a wide one. However you stretch the fast "
+        "arrow, the gap between the two tips is at least "
+        f"{np.sin(np.arccos(0.9)):.0%} of the true arrow's length.",
         wrong={
             "Each fast value is within 10% of its true value.": "The cosine is one number for "
             "the whole explanation. A small value can be far off and hardly change it.",
             "Nine features in ten have the right value.": "The cosine counts nothing. It can be "
             "0.9 when every single value is wrong.",
-            "It is right with a probability of 90%.": "The cosine is no probability: it can even "
-            "be negative. It compares two explanations that we both have in hand.",
+            "It is right with a probability of 90%.": "A cosine is not a probability, and can even "
+            "be negative. It is computed from the fast and the true values, with no chance involved.",
         },
     ),
     Question(
@@ -387,17 +339,17 @@ quiz(
         },
     ),
     Question(
-        ask=f"The mean cosine over our test rows is {y.mean():.2f}. What does that figure tell "
-        "you about the next snail?",
-        right="Its explanation is likely to be good, with no guarantee.",
+        ask=f"The mean cosine over our test rows is {y.mean():.2f}. A new snail gets a fast "
+        "explanation. What can you say about it?",
+        right="It is probably good, but it could be very poor.",
         because=f"Most rows are good, yet our worst test row has a cosine of {y.min():.2f}.",
         wrong={
-            f"Its cosine will be close to {y.mean():.2f}.": "Often, but a mean hides the tail: "
+            f"Its cosine is sure to be close to {y.mean():.2f}.": "A mean hides the poor rows: "
             f"{np.sum(y < 0.5)} of our test rows are below 0.5.",
-            "Its explanation is good, provided that the chart looks sensible.": "Row B's chart looked as sensible as "
-            "row A's until we added the true values.",
-            "How likely the model's prediction for it is to be right.": "The cosine compares two "
-            "explanations of the model. It never looks at the snail's real age.",
+            "It is good if its bar chart looks sensible.": "The bad row's fast values look "
+            "sensible too. Only the true values showed that they were wrong.",
+            f"The model's prediction for it has a {y.mean():.0%} chance of being right.": "The "
+            "cosine compares two explanations of the model. It never looks at the snail's real age.",
         },
     ),
 )

@@ -19,10 +19,10 @@
 #
 # :::{admonition} Objectives
 # :class: tip
-# In about 30 minutes, you will learn to:
+# In about 20 minutes, you will learn to:
 #
 # - build the inputs and the targets of the similarity regressor;
-# - write gradient boosting in a few lines;
+# - fit it by gradient boosting, and judge its predictions;
 # - explain why the training error understates the error on new rows.
 # :::
 
@@ -86,8 +86,7 @@ test_inputs, y_test = examples(splits.test)
 # In both panels below, each dot is a training row, and its height is the row's true similarity. Low
 # dots are poor explanations. The left panel places the dots by the length of the fast arrow,
 # $\lVert\hat\phi\rVert$, which is small when all the fast values are small. The right panel places
-# them by the model's output. Its dashed line is the {term}`base value`, the output with every
-# feature masked.
+# them by the model's output, with a dashed line at the {term}`base value`.
 
 # %% tags=["hide-input"]
 import matplotlib.pyplot as plt
@@ -144,35 +143,12 @@ show(
 # say. The paper uses 600 trees and gives no other settings, so we take scikit-learn's defaults
 # {cite:p}`pedregosa2011`: trees three questions deep, and $\eta = 0.1$.
 #
-# Here are the first ten rounds of {eq}`eq-05-boosting`. A tree chooses at random between equally good
-# questions, so we fix its *seed*, `random_state`. The same seed always gives the same random choices.
-
-# %%
-from sklearn.tree import DecisionTreeRegressor
-
-by_hand = np.full(len(y_train), y_train.mean())
-for _ in range(10):
-    tree = DecisionTreeRegressor(max_depth=3, random_state=0)
-    tree.fit(train_inputs, y_train - by_hand)
-    by_hand += 0.1 * tree.predict(train_inputs)
-
-# %% [markdown]
-# scikit-learn's gradient boosting runs the same loop, and gets the same predictions.
-
-# %%
-from sklearn.ensemble import GradientBoostingRegressor
-
-classic = GradientBoostingRegressor(n_estimators=10, random_state=0)
-classic.fit(train_inputs, y_train)
-agree(by_hand, classic.predict(train_inputs))
-
-# %% [markdown]
-# To choose a question such as "is the output above 0.4?", those trees try every possible cut-off in
-# place of 0.4. That is slow on the larger datasets. So `cpshap` uses XGBoost's *histogram* trees
-# {cite:p}`chen2016`, which sort each input into bins and try only the edges of the bins. The paper
-# names no library, and [Chapter 10](10_open_choices.py) measures the effect of this choice.
+# `cpshap` uses XGBoost's *histogram* trees {cite:p}`chen2016`. To choose a cut-off such as 0.4, they
+# sort each input into bins and try only the edges of the bins, which is quicker than trying every
+# number. The paper names no library, and [Chapter 10](10_open_choices.py) measures the effect of this
+# choice.
 #
-# We now fit all 600 trees. By default, XGBoost shrinks each tree's answers towards zero.
+# By default, XGBoost shrinks each tree's answers towards zero.
 # `reg_lambda=0` switches that off, which leaves the plain recipe above.
 
 # %%
@@ -249,36 +225,14 @@ say(
 # that hold for all rows. The later ones mostly correct the quirks of particular training rows,
 # which does little for a new row. This is called *overfitting*.
 #
-# We can watch it happen. The figure below predicts with only the first few trees, then with more and
-# more of them. Each curve is the mean size of the errors, so lower is better.
-
-# %% tags=["hide-input"]
-counts = np.unique(np.geomspace(1, 600, 20).round().astype(int))
-fig, ax = plt.subplots(figsize=(6.4, 3.3))
-for name, inputs, truth, colour, dashes in [
-    ("Test rows", test_inputs, y_test, "reference", "-"),
-    ("Training rows", train_inputs, y_train, "neutral", "--"),
-]:
-    staged = [regressor.predict(inputs, iteration_range=(0, c)) for c in counts]
-    curve = abs(truth - staged).mean(axis=1)
-    ax.plot(counts, curve, dashes, color=COLOURS[colour], label=name)
-ax.set(xlabel="Number of trees", ylabel="Mean size of the errors", ylim=(0, None))
-ax.legend()
-show(
-    "fig-boosting-curve",
-    caption="The error on training rows keeps falling long after that on test rows has levelled off.",
-    alt="Two falling curves. The test curve flattens early, and the training curve continues below it.",
-)
-
-# %% [markdown]
 # There is a second reason to distrust the training rows. The black box and FastSHAP were trained on
 # them too. FastSHAP may explain those rows better than new ones, so even their similarities $y$ need
 # not be typical.
 #
-# The gap between the curves matters as soon as we want an error bar: a range, $\hat y$ plus or minus
+# Errors that look too small matter as soon as we want an error bar: a range, $\hat y$ plus or minus
 # some *margin*, that should hold the true similarity for 95% of rows. The obvious recipe is to choose
-# the margin so that 95% of the training errors are no larger. That number is their 95% *quantile*.
-# We then count how many of the test errors stay within it.
+# the margin so that 95% of the training errors are no larger. That number is their 95% *quantile*. We
+# then count how many of the test errors stay within it.
 
 # %%
 margin = np.quantile(train_errors, 0.95)
@@ -304,8 +258,7 @@ say(
 #   regressor takes them for every training row. [Chapter 19](19_cost.py) works out how many
 #   explanations it takes to repay that cost.
 # - **The regressor judges the explanation, and does not repair it.** A poor explanation stays poor.
-# - **It is least accurate where it matters most.** Poor explanations are the rarer and more varied
-#   ones, and the scatter is widest among them.
+# - **It is least accurate where it matters most,** among the rare and varied poor explanations.
 # - **It belongs to one black box and one explainer.** Retrain either, and the targets change.
 #
 # ## Summary
@@ -357,8 +310,8 @@ quiz(
         wrong={
             "The test rows happened to be unlucky.": f"With {len(y_test)} test rows, luck moves "
             "the share by a point or two. Other new rows would fall short as well.",
-            "The regressor needs more trees.": "More trees would shrink the training errors, and "
-            "so the margin, while the test errors hardly change. It would hold even fewer.",
+            "The regressor needs more trees.": "More trees would fit the training rows still more "
+            "closely. The margin would shrink, and hold even fewer of the test errors.",
             "The test rows come from another kind of snail.": "One table was split at random. "
             "The only difference is that the models have seen the training rows.",
         },
@@ -402,11 +355,11 @@ print(f"The largest is {predicted.max():.3f}")
 # :::
 
 # %% [markdown] tags=["solution"]
-# **Solution.** The row does: alone, it is about as good as all three together. The fast values alone
-# do worse, and the output alone is no better than the constant guess. It says where the similarities
-# scatter, which Chapter 7 will use, but most are high at every output. The fast values and the output
-# are both computed from the row. They can make a pattern easier for the trees to find, but they hold
-# no information that the row lacks.
+# **Solution.** The row does: alone, it is about as good as all three together. That is because the
+# fast values and the output are both computed from the row, so they tell the regressor nothing new. The
+# fast values alone do worse. The output alone is no better than the constant guess, because most
+# similarities are high at every output. The output does show where they scatter most, and
+# [Chapter 7](07_difficulty.py) uses that.
 
 # %% tags=["solution"]
 d = splits.train.shape[1]
