@@ -531,29 +531,6 @@ say(
 )
 
 # %% [markdown]
-# The folded cell below draws such a pile for the book's slides, from our 5,000 resplits.
-
-# %% tags=["hide-cell"]
-counts = np.arange(theory.ppf(0.0002), theory.ppf(0.9999) + 1)
-seen = [np.mean(np.rint(coverages * n_test) == count) for count in counts]
-fig, ax = plt.subplots(figsize=(6.4, 3.5))
-bars = ax.bar(counts / n_test, seen, 0.85 / n_test, color=COLOURS["interval"])
-(curve,) = ax.plot(counts / n_test, theory.pmf(counts), color="black")
-ours = ax.axvline(covered.mean(), color=COLOURS["best"], linestyle="--")
-ax.xaxis.set_major_formatter("{x:.0%}")
-ax.yaxis.set_major_formatter("{x:.0%}")
-ax.locator_params(steps=[1, 2, 10])
-ax.set(xlabel="Coverage on the test rows", ylabel="Share of resplits")
-ax.legend([bars, curve, ours], ["Resplits", "Theory", "Our split"], loc="upper left")
-show(
-    "fig-coverage-resplits",
-    caption=f"Coverage over {len(coverages):,} resplits, at 95% confidence. The bars follow the "
-    "Beta-binomial curve, although it was not fitted to them.",
-    alt="A bell-shaped histogram of coverage centred on 95%, closely followed by the theoretical "
-    "curve. A dashed line marks the coverage of the original split.",
-)
-
-# %% [markdown]
 # ## Limits
 #
 # - **The promise is an average over rows.** This is called {term}`marginal coverage`. It does not

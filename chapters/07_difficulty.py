@@ -919,14 +919,3 @@ check(
     },
     confirmed="It beats baseline, and gives the same with the true values hidden.",
 )
-
-# %% [markdown]
-# :::{exercise}
-# :label: ex-07-output-alone
-# Suppose that the values explained the model's log-odds, and that we added the base value to their
-# sum before taking its logistic. What intervals would `prob_diff` give?
-# :::
-
-# %% [markdown] tags=["solution"]
-# **Solution.** The same as `baseline`. The sum plus the base value would be the model's log-odds,
-# whose logistic is $p$. The difference would be zero for every row, leaving only the added 0.01.
