@@ -4,7 +4,7 @@ parts:
   - caption: Start here
     chapters:
       - file: chapters/one_page
-  - caption: Learn the method
+  - caption: Learn the method (3 hours)
     numbered: 1
     chapters:
       - file: chapters/01_why_explain
@@ -14,14 +14,14 @@ parts:
       - file: chapters/05_predicting_error
       - file: chapters/06_conformal
       - file: chapters/07_difficulty
-  - caption: Check the reproduction
+  - caption: Check the reproduction (2 hours)
     numbered: 1
     chapters:
       - file: chapters/08_results
       - file: chapters/09_verdicts
       - file: chapters/10_open_choices
       - file: chapters/11_what_the_table_hides
-  - caption: Use it on your model
+  - caption: Use it on your model (4 hours)
     numbered: 1
     chapters:
       - file: chapters/12_own_model

@@ -283,14 +283,7 @@ say(
 )
 
 # %% [markdown]
-# :::{admonition} Is this the paper's reference?
-# :class: note
-# Probably. {cite:t}`alkhatib2024` name the unbiased form, and link to Covert's package
-# `shapley-regression`. That package has both forms, and its main function is the original form with
-# pairing, like ours. The authors' earlier code calls that function for what it names "unbiased"
-# values {cite:p}`alkhatib2023ffshap`. Either way, both forms approach the same values as the sample
-# grows. [Chapter 10](10_open_choices.py) measures how much sampling error is left in our reference.
-# :::
+# That is [probably the paper's reference too](09_verdicts.py#every-deviation-from-the-paper).
 #
 # ## TreeSHAP: look inside the model
 #

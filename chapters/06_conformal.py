@@ -534,8 +534,7 @@ say(
 # ## Limits
 #
 # - **The promise is an average over rows.** This is called {term}`marginal coverage`. It does not
-#   give each row, or each kind of row, a 95% chance, and no useful method can promise that for
-#   every row without further assumptions {cite:p}`barber2021`. The misses may all fall on the
+#   give each row, or each kind of row, a 95% chance. The misses may all fall on the
 #   worst explanations: see [Chapter 11](11_what_the_table_hides.py).
 # - **It needs exchangeability.** [Chapter 20](20_when_it_fails.py) shows what a shift in the data
 #   does. Even our own split bends the rule slightly. It is not a plain shuffle: it gives the training,

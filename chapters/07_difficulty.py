@@ -290,12 +290,8 @@ alignment = abs(cosine(null_values, case.values))
 keep("sim_to_null", 1 - alignment + 0.01)
 
 # %% [markdown]
-# :::{admonition} The paper can be read in two ways
-# :class: note
-# Its prose says that a row whose explanation *differs* from the null one is easier. Its equation
-# gives that row the *largest* difficulty. We follow the equation. The prose suggests
-# $\delta = \lvert\cos\rvert$, and [Chapter 10](10_open_choices.py) runs both.
-# :::
+# We follow the paper's equation. Its prose suggests the opposite difficulty, and
+# [Chapter 10](10_open_choices.py#which-way-round-is-similarity-to-null) runs both.
 #
 # There is a reason to doubt both readings. The *true* values of the baseline row are all zero, since
 # masking it changes nothing. So $\phi_\text{null}$ is purely the network's error at that row. Train

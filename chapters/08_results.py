@@ -14,6 +14,8 @@
 # statistical tests say which differences are too large to be luck. If we run the experiment again, with our own
 # code, do we get the same table?
 #
+# This chapter and the next three need only [the whole method on one page](one_page.py).
+#
 # :::{admonition} Objectives
 # :class: tip
 # In about 30 minutes, you will learn to:
@@ -39,7 +41,7 @@
 # | `baseline` | None, since it treats all rows alike |
 # | `knn` | Those far from the nearest training rows |
 # | `prob_diff` | Those whose fast values suggest a probability far from the model's |
-# | `exp_prob` | Those whose fast values suggest a probability near one half |
+# | `exp_prob` | Those whose fast values add up to nearly zero |
 # | `sim_to_null` | Those whose explanation is unlike that of a row with every feature masked |
 #
 # Here is the whole experiment for one dataset. It makes Abalone's line of the table.
@@ -119,7 +121,7 @@ notes.append(
 if origin.str.contains("fresh").any():
     notes.append(
         "Waveform is a [fresh draw](09_verdicts.py#every-deviation-from-the-paper) here, so the "
-        "next chapters' numbers for seed 0 differ a little."
+        "next chapters' numbers for seed 0 differ a little, which can be enough to change the winner."
     )
 say(" ".join(notes))
 

@@ -57,6 +57,9 @@ def verdict(claim):
 
 # %% [markdown]
 # ## The verdicts
+#
+# The paper compares five *methods*, each with its own {term}`difficulty`. We repeated its experiment with
+# several *seeds*, each a complete run with its own random split of the rows.
 
 # %% tags=["remove-input"]
 CLAIMS = {
@@ -86,10 +89,7 @@ for number, row in summary.iterrows():
 say("\n".join(lines))
 
 # %% [markdown]
-# The paper puts an interval around the quality of each fast explanation, which is its similarity to the
-# true Shapley values. Its five methods differ in which rows get the wider intervals, and narrower is
-# better. We repeated its experiment with our own code. Each *seed* is one complete run, with its own random
-# split of the rows, and *Holds for* counts the seeds or datasets that bear the claim out.
+# *Holds for* counts the seeds or datasets that bear the claim out.
 #
 # - **Reproduced** means that the claim holds every time, **partly reproduced** that it holds sometimes,
 #   and **not reproduced** that it never holds.
@@ -109,7 +109,7 @@ say("\n".join(lines))
 # and the {term}`reference values`. So in this section, a dataset's *accuracy* is that correlation,
 # averaged over its test rows.
 #
-# One detail differs from [Chapter 4](04_how_wrong.py). The code of that earlier work explains the
+# One detail differs from [Chapter 4](04_how_wrong.py). The authors' earlier code explains the
 # probabilities of both classes, and ranks the two sets of values as one list. We do the same. The two
 # probabilities add up to 1, so we take class 0's values to be the negatives of class 1's.
 #
@@ -171,7 +171,7 @@ say(
 # Claim 2 says that the intervals hold the true similarity as often as they promise. The paper rests
 # this on theory, {prf:ref}`thm-coverage`, and reports no measured {term}`coverage`. But a theorem does
 # not protect us from a mistake in our code, so we measure it. **Our rule** is that a seed must pass
-# both of the next two checks.
+# the first of the next two checks, and also the second if the record has resplits for that seed.
 #
 # ### On the test rows
 #
@@ -240,8 +240,7 @@ show(
 # calibration rows and the margin comes from the $r$-th smallest score. Our mean must be within four
 # {term}`standard errors <standard error>` of that value. Where scores tie, it may also be higher.
 #
-# This check is sharper than the first, but sees less. Shuffling *makes* the rows
-# {term}`exchangeable <exchangeability>`, whatever was done to them before. So resplits would catch a
+# This check is sharper than the first, but [sees less](06_conformal.py#one-split-is-one-draw). It would catch a
 # wrong $r$, but not calibration rows that had been used in training by mistake.
 
 # %% tags=["remove-input"]
@@ -461,15 +460,16 @@ say(f"""
 5. **The reference is exact for up to {precision.max_exact_features} features,** where each category
    of a categorical column counts as one feature. With more, it is {{term}}`KernelSHAP` with
    {{term}}`paired sampling`, in what [Chapter 3](03_approximating.py) calls the original form. The
-   paper names the unbiased form of {{cite:t}}`covert2021`. But the authors' earlier code uses that
-   name for the form that we use, so this is probably no deviation. Both forms approach the same
+   paper names the unbiased form of {{cite:t}}`covert2021`, and links to Covert's package. But that
+   package's main function is the form that we use, and the authors' earlier code calls it for what it
+   names "unbiased" values {{cite:p}}`alkhatib2023ffshap`, so this is probably no deviation. Both forms approach the same
    values as the sample grows.
 6. **We chose how the reference samples, and when it stops.** Each size of coalition gets its share
    of the sample, and all rows use the same coalitions. The sample doubles until a row's values
    change by less than {precision.tolerance:.0%} of their length, or until it has
    {precision.max_coalitions:,} coalitions.
-7. **The {{term}}`similarity regressor` uses histogram boosting,** which sorts each input into bins
-   before it grows its trees. It has the paper's 600 trees, with scikit-learn's default depth and
+7. **The {{term}}`similarity regressor` uses [histogram boosting](05_predicting_error.py#gradient-boosting).**
+   It has the paper's 600 trees, with scikit-learn's default depth and
    learning rate. The paper says only "gradient-boosting regressors".
 8. **We add {difficulty.FLOOR:g} to `exp_prob`, `prob_diff` and `sim_to_null`** (the paper's Eqs. 18
    to 20), so that no difficulty is zero.

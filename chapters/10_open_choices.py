@@ -36,8 +36,8 @@
 # - **Claim 6:** `exp_prob` is significantly better than `prob_diff` and `sim_to_null`, but does not
 #   differ significantly from `baseline` or `knn`.
 #
-# We use Abalone to see how a choice works, and all the datasets to see whether it matters. What this
-# build did not compute comes from the {term}`recorded run`.
+# We use Abalone to see how a choice works, and all the datasets to see whether it matters. The figures over
+# all the datasets are mostly {term}`recorded <recorded run>`.
 #
 # From here on we use `ConformalExplainer`. It gives the same intervals as the `Method` of
 # [Chapter 8](08_results.py#the-experiment), but has options for these choices. `fit_explainer` returns one
@@ -143,8 +143,8 @@ say(
     f"mean width is {mean_width(explainer):.3f} with the cut, and "
     f"{mean_width(explainer, limit=np.inf):.3f} without it.\n\n"
     "[Chapter 8](08_results.py#how-close-are-we) found that, over the datasets, our `baseline` "
-    f"widths are {size:.2f} times the paper's. That is with the cut. Without it they would be "
-    f"{growth - 1:.0%} wider, and so further from the paper's. Comparisons like this one led us to "
+    f"widths are {size:.2f} times the paper's. That is with the cut. Without it our intervals would be "
+    f"{growth - 1:.0%} wider than they are, and so further from the paper's. Comparisons like this one led us to "
     "cut."
 )
 cut_ratios = ratios(results)
@@ -247,7 +247,7 @@ show_conclusions(
 # large $\gamma$ puts it ahead. A constant of 1 makes the methods so alike that claim 6 no longer holds.
 # So a ranking of difficulty functions is also a ranking of the constants that they were given.
 #
-# If you want to tune a constant, do it on the training rows. This table was measured on the test rows,
+# If you want to tune a constant, do it by cross-validation within the training rows. This table was measured on the test rows,
 # so picking its best line would flatter the result.
 #
 # ## Which KNN?
@@ -500,33 +500,6 @@ say(
 #
 # ## Exercises
 #
-# :::{exercise}
-# :label: ex-10-scale
-# Adding a constant to every difficulty changes the widths. What does *multiplying* every difficulty
-# by 100 do? Answer from {eq}`eq-10-cut`, then check with `prob_diff` on Abalone.
-# :::
-
-# %% [markdown] tags=["solution"]
-# **Solution.** Nothing. Every score is divided by 100, and so is $\alpha^*$. The margin
-# $\alpha^* \delta$ therefore stays the same. Only the ratios between difficulties matter, which is why a
-# constant is large or small only in relation to the difficulties that it is added to.
-#
-# In the check, `replace` copies an object and changes one of its fields.
-
-# %% tags=["solution"]
-from dataclasses import replace
-
-
-def times_100(forecast):
-    return replace(forecast, difficulty=100 * forecast.difficulty)
-
-
-held = prob_diff.calibration_
-new = prob_diff.forecast(splits.test)
-scaled = replace(held, forecast=times_100(held.forecast))
-agree(scaled.interval(times_100(new), 0.95), held.interval(new, 0.95))
-
-# %% [markdown]
 # :::{exercise}
 # :label: ex-10-base
 # `prob_diff` compares $\sigma$ of the sum of the values with the model's probability. If the values

@@ -103,7 +103,7 @@ colours = np.where(ordered.index == poorest, COLOURS["prob_diff"], COLOURS["inte
 fig, (left, right) = plt.subplots(1, 2, figsize=(6.4, 5.4), sharey=True)
 left.barh(ordered.index, ordered.mean_width, color=colours)
 right.barh(ordered.index, ordered.mean_cosine, color=colours)
-left.set(title="What Table 1 shows", xlabel="Mean width")
+left.set(title="What Table 1 measures", xlabel="Mean width")
 right.set(title="What it hides", xlabel="Mean cosine", xlim=(None, 1))
 left.margins(y=0.01)
 show(
@@ -155,7 +155,7 @@ say(
 # The function `by_group` takes a group label for each test row. For each group it gives the coverage,
 # the number of rows, and a {term}`standard error`. The standard error is how far luck typically moves
 # the coverage of a group of that size, if its true coverage is 95%. A coverage within two standard
-# errors of 95% may well be luck.
+# errors of 95% may well be luck. The luck of the calibration rows adds to that, and moves all groups together.
 #
 # Our first groups are Abalone's two classes, the young and the old snails.
 

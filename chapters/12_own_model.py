@@ -386,7 +386,7 @@ table(
 # `"top4"` ranks by size, and would list a point in the
 # applicant's favour. `"positive4"` scores 1 when the four largest positive values name the right
 # features, so we will ask for `min_similarity=1`. That is cheap for trees that `cpshap` can read. For a black box it
-# can take [tens of thousands of calls a row](19_cost.py#what-will-my-job-cost), so set `max_calls`.
+# can take [over a hundred thousand calls a row](19_cost.py#what-will-my-job-cost), so set `max_calls`.
 #
 # We make up a lender with 14 columns, and take the applicants whom it declines.
 

@@ -11,7 +11,8 @@
 #
 # A fast explainer gives you an explanation in microseconds, and no sign of whether it is right. This
 # page builds the method of {cite:t}`alkhatib2024`, which adds that sign: an interval for how close each
-# explanation is to the true one. You need scikit-learn and NumPy, and no other chapter.
+# explanation is to the true one. It assumes that you know NumPy and scikit-learn, and no other chapter.
+# To run its code, [install the module](../book/intro.md#about-this-book).
 #
 # :::{admonition} Objectives
 # :class: tip
@@ -94,7 +95,8 @@ def true_values(rows):
 # ## The fast values may be wrong
 #
 # *FastSHAP* {cite:p}`jethani2022` is a neural network that is trained once to guess a row's Shapley values.
-# We take it ready-made, and give it the same game: our black box, with zeros for masked features.
+# We take it ready-made, and tell it what to explain: our black box, with zeros for masked features. That
+# pair is called a *game*.
 
 # %%
 from cpshap.coalitions import BaselineGame
@@ -136,7 +138,7 @@ print(f"median {np.median(y_train):.2f}, worst {y_train.min():.2f}")
 #
 # ## Step 1: predict the similarity
 #
-# So we train a second model to *predict* the similarity, from three things that are cheap to get: the
+# So we train one more model, a *regressor*, to *predict* the similarity, from three things that are cheap to get: the
 # row, its fast values and the black box's output. We write $\hat y$ for its prediction.
 
 
@@ -161,8 +163,9 @@ regressor = XGBRegressor(n_jobs=1, **settings).fit(clues(train), y_train)
 #
 # A difficulty is any positive guess at how large the error will be. With 1 for every row, all the
 # intervals get the same margin. We use the paper's best guess, `exp_prob`, which calls a row hard if its
-# fast values add up to nearly zero. Such values tend to be small, and a small error can then turn them
-# far. `expit` is the logistic function, which is one half at zero.
+# fast values add up to nearly zero. Their sum is the gap between the row's output and the average abalone's.
+# Where that gap is small, the values tend to be small too, and a small error then changes the cosine a lot.
+# `expit` is the logistic function, which is one half at zero.
 
 # %%
 from scipy.special import expit
@@ -192,8 +195,10 @@ print(f"score number {rank} of {len(scores)} is {alpha_star:.3f}")
 # %% [markdown]
 # Why that one? Suppose that a new row comes from the same source as the calibration rows. Then nothing
 # sets its score apart from theirs, and it is equally likely to take any of the $n + 1$ places in their
-# order. In the first $r$ of those places it is no larger than $\alpha^*$. So that happens with
-# a probability of at least $r / (n + 1)$, which is at least $c$. This argument is *conformal prediction*. It
+# order. With nine calibration scores, for example, the new score is the largest of the ten only one time in ten.
+#
+# If the new score takes one of the first $r$ places, it is no larger than $\alpha^*$. The chance of that is
+# $r / (n + 1)$, and we chose $r$ to make this at least $c$. This argument is *conformal prediction*. It
 # never assumes that FastSHAP, the regressor or the difficulty is any good.
 #
 # ## Step 3: give each new row an interval
@@ -289,5 +294,8 @@ found = method.explain(test, confidence=0.95)
 agree([lower, upper], [found.lower, found.upper])
 
 # %% [markdown]
+# The chapters get the black box's outputs in a quicker way, which rounds differently and so trains a slightly
+# different network. Their figures for Abalone therefore differ a little from these.
+#
 # Next, see [which of the paper's claims held](09_verdicts.py#the-verdicts) when we repeated its experiment. Or take
 # the steps slowly, from [Chapter 1](01_why_explain.py).

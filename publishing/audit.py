@@ -33,9 +33,7 @@ _MOVE = """control => {
 _UNCUT = """div.math { overflow: visible !important; }
 div.math mjx-container { overflow: visible !important; display: flow-root !important; }"""
 _AROUND_AN_EQUATION = 12  # Pixels above and below it.
-_VISIBLE_CHANGE = (
-    8  # Of 255 shades. A sliver lost here is a whole stroke on another screen.
-)
+_VISIBLE_CHANGE = 8  # Of 255 shades of grey. It is low, because a finer screen loses more.
 
 
 def open_page(browser: Browser, site: str, page: str) -> tuple[Page, list[str]]:
@@ -94,7 +92,9 @@ def _equations_cut_off(tab: Page) -> list[str]:
         clip["y"] -= _AROUND_AN_EQUATION
         clip["height"] += 2 * _AROUND_AN_EQUATION
         if abs(pixels(clip) - pixels(clip, _UNCUT)).max() > _VISIBLE_CHANGE:
-            faults.append(f"part of an equation is cut off: number {number} on the page")
+            faults.append(
+                f"part of an equation is cut off: displayed equation {number} from the top"
+            )
     tab.evaluate("scrollTo({top: 0, behavior: 'instant'})")
     return faults
 

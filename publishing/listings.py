@@ -21,15 +21,15 @@ import jupytext
 from publishing import ROOT
 from publishing.environment import anchor_folders
 
-REMOVED = frozenset({"remove-input", "remove-cell"})
-FOLDED = frozenset({"hide-input", "hide-cell", "solution", "check"})
+REMOVED = frozenset({"remove-input", "remove-cell", "check"})
+FOLDED = frozenset({"hide-input", "hide-cell", "solution"})
 # Each listing, and the tags of the cells that it lacks.
 LISTINGS = {
     "page": REMOVED,
     "unfolded": REMOVED | FOLDED,
     "solved": REMOVED | (FOLDED - {"solution"}),
 }
-EXECUTED = ("page", "solved")  # The solutions come last, so the second starts with the unfolded.
+EXECUTED = ("page", "solved")  # A chapter ends with its exercises, so "solved" covers "unfolded".
 
 _NEED_IPYTHON = {"say", "show", "show_interactive", "table", "display"}
 _DISPLAY_MODULES = ("cpshap.report.style", "cpshap.report.interactive", "IPython")

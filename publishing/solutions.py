@@ -1,7 +1,7 @@
 """Cells tagged "solution" are folded in the book and left out of the handouts.
 
-A cell tagged "check" follows a solution. It stays in the handouts. The book runs it unseen,
-since its reader has given no answer.
+A cell tagged "check" follows a solution. It stays in the handouts. The site runs it and does not
+show it, because it would say "Right." to a reader who has given no answer.
 """
 
 from __future__ import annotations

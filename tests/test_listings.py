@@ -60,7 +60,7 @@ def test_an_undocumented_name_is_found_however_it_is_imported():
 PLANTED = {
     "unfolded cells: Undefined name `os`": '# %% tags=["hide-input"]\nimport os\n# %%\nos.sep',
     "solved cells: Undefined name `z`": '# %% tags=["hide-input"]\nz=1\n# %% tags=["solution"]\nz',
-    "page cells: Undefined name `x`": '# %% tags=["remove-input"]\nx=1\n# %% tags=["check"]\nx',
+    "page cells: Undefined name `x`": '# %% tags=["remove-input"]\nx=1\n# %% tags=["hide-cell"]\nx',
     "page cells: Undefined name `y`": "# %%\nf = lambda: y\n# %%\nf()\n# %%\ny = 1",
     "page cells: Undefined name `display`": "# %%\ndisplay(1)",
     "`cpshap.report.style.say` needs": "# %%\nfrom cpshap.report import style\nstyle.say('')",

@@ -89,7 +89,7 @@ def test_the_plot_is_warm_where_the_output_rises_and_says_what_it_leaves_out(res
         red, _, blue, _ = bar.get_facecolor()
         assert (red > blue) == (bar.get_width() > 0)
     gap = result.output[3] - result.base_value - sum(bar.get_width() for bar in bars.patches)
-    assert f"{result.values.shape[1] - 2} more, in all {gap:+.2g}" in bars.get_title()
+    assert f"{result.values.shape[1] - 2} more, adding up to {gap:+.3g}" in bars.get_title()
 
 
 def test_an_exact_zero_has_no_sign_and_is_not_hatched():

@@ -3,7 +3,8 @@
 (() => {
   const MOST_PINNED = 0.65; // Of a table's frame. More would leave no room for the numbers.
   const SMALLEST_EQUATION = 0.8;
-  const FULL_LINE = 65; // Letters. A longer printed line was probably broken in mid-sentence.
+  // Any full lines, then one that ends in a stop or a colon. A line with padding is a table's.
+  const SENTENCE = /^((?:(?!.* {2}).{55,}[^.:\n]\n)*(?!.* {2}).*[.:]\n)/m;
 
   function pinLabels(frame, table) {
     const cells = [...table.querySelectorAll("th, td")];
@@ -48,21 +49,15 @@
     if (ratio < 1) maths.style.fontSize = `${100 * Math.max(ratio, SMALLEST_EQUATION)}%`;
   }
 
-  // A printed table has padded columns, and must scroll on a phone. A printed sentence may wrap.
+  // On a phone a printed table must scroll, but a printed sentence may wrap.
   function markSentences(output) {
-    const lines = output.textContent.trimEnd().split("\n");
-    output.replaceChildren();
-    for (const [index, line] of lines.entries()) {
-      const isSentence = !line.includes("  ");
-      const goesOn = isSentence && lines[index - 1]?.length > FULL_LINE && /^[a-z\d]/.test(line);
-      if (goesOn && output.lastChild.className === "sentence") {
-        output.lastChild.append(`${line}\n`);
-      } else {
-        const span = output.appendChild(document.createElement("span"));
-        span.className = isSentence && line ? "sentence" : "";
-        span.textContent = `${line}\n`;
-      }
-    }
+    const parts = output.textContent.split(SENTENCE); // Every second part is a sentence.
+    output.replaceChildren(
+      ...parts.map((textContent, index) => {
+        const className = index % 2 ? "sentence" : "";
+        return Object.assign(document.createElement("span"), { textContent, className });
+      }),
+    );
   }
 
   // A snippet is plain text, so it keeps the prose and such maths as is no more than letters.

@@ -65,6 +65,10 @@ def plot_item(view: View, item: OneItem, max_features: int) -> Figure:
     else:
         bars, band = figure.subplots(2, height_ratios=heights)
     _draw_bars(bars, item, labels, shown)
+    is_marked = ~item.is_certain if picture_height else ~item.is_certain[shown]
+    if is_marked.any():
+        key = Patch(facecolor="white", edgecolor="#555555", hatch="///", label="Sign not certain")
+        bars.legend(handles=[key], loc="best", frameon=False, fontsize=10)
     _draw_band(band, item)
     return figure
 
@@ -99,15 +103,10 @@ def _draw_bars(axes: Axes, item: OneItem, labels: list[str], shown: np.ndarray) 
         axes.errorbar(values, places, xerr=errors, fmt="none", color="#222222", capsize=3)
         label += f", with {100 * item.confidence:g}% joint error bars"
     axes.set_xlabel(label)
-    if not item.is_certain.all():  # Of all the values, since a picture marks them all.
-        sample = Patch(
-            facecolor="white", edgecolor="#555555", hatch="///", label="Sign not certain"
-        )
-        axes.legend(handles=[sample], loc="best", frameon=False, fontsize=10)
 
     title = f"Output {item.output:.3g}, base value {item.base_value:.3g}"
     if len(others := np.delete(item.values, shown)):
-        title += f"\nNot shown: {len(others)} more, in all {others.sum():+z.2g}"
+        title += f"\nNot shown: {len(others)} more, adding up to {others.sum():+z.3g}"
     axes.set_title(title)
 
 

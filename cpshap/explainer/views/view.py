@@ -27,7 +27,7 @@ class OneItem(NamedTuple):
     position: int
     values: np.ndarray
     errors: np.ndarray
-    is_certain: np.ndarray  # Of each value's sign, or that it is zero.
+    is_certain: np.ndarray  # Whether a value is known to be positive, negative or exactly zero.
     output: float
     base_value: float
     confidence: float
