@@ -488,10 +488,11 @@ print("same values:", np.allclose(again.values, delivered.values[:20]))
 # batch has a similarity to the true values below `min_similarity`.
 #
 # **`ConformalExplainer`.** If a new row is exchangeable with the calibration rows, then with
-# probability at least `confidence` its interval holds that similarity.
+# probability at least `confidence` its interval holds that similarity. With a `min_similarity` that you chose
+# before looking at the results, the interval runs from that threshold to 1.
 # :::
 #
-# These are {prf:ref}`thm-audit` and {prf:ref}`thm-coverage`, and every part of them matters.
+# These are {prf:ref}`thm-audit`, {prf:ref}`thm-coverage` and {prf:ref}`thm-stopping`, and every part of them matters.
 #
 # - **Exchangeable.** New rows must come from the same source as the calibration rows, with nothing
 #   to set them apart. A [shift](20_when_it_fails.py) breaks {term}`exchangeability`, and only `evaluate` will tell you. An audit

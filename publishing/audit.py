@@ -93,7 +93,7 @@ def _equations_cut_off(tab: Page) -> list[str]:
         clip["height"] += 2 * _AROUND_AN_EQUATION
         if abs(pixels(clip) - pixels(clip, _UNCUT)).max() > _VISIBLE_CHANGE:
             faults.append(
-                f"part of an equation is cut off: displayed equation {number} from the top"
+                f"part of an equation is cut off: number {number} from the top"
             )
     tab.evaluate("scrollTo({top: 0, behavior: 'instant'})")
     return faults
