@@ -329,8 +329,8 @@ share_certain = by_model["ours at 0.99"] / by_model["features at 0.99"]
 gain, gain_by_row, gain_at_95 = pd.DataFrame(gains).prod(axis=1) ** 0.5
 say(
     f"Over both cosines, our bars make {gain:.1f} times as many signs certain as *One width*, and "
-    f"{gain_by_row:.1f} times as many as *One width for each row*. So the gain comes mostly from giving "
-    "each row its own width. At a cosine of 0.99, our bars make from "
+    f"{gain_by_row:.1f} times as many as *One width for each row*. So the gain comes from giving "
+    f"each row its own width{', which with hindsight does better than our bars' if gain_by_row < 1 else ''}. At a cosine of 0.99, our bars make from "
     f"{share_certain.min():.0%} to {share_certain.max():.0%} of the signs certain, depending on the model.\n\n"
     f"Their joint coverage ranges from {coverages.min(axis=None):.1%} to {coverages.max(axis=None):.1%}, "
     "where 95% was asked for. The audit counts its reference's errors against us, so the bars come out "
