@@ -19,7 +19,7 @@
 #
 # :::{admonition} Objectives
 # :class: tip
-# In about 35 minutes, you will learn to:
+# In about 40 minutes, you will learn to:
 #
 # - explain a batch of rows of a scikit-learn pipeline, within a budget of model calls;
 # - fit, calibrate and check a `ConformalExplainer`, for rows that come later;
