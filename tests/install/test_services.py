@@ -85,7 +85,7 @@ def test_a_student_installs_from_git_as_on_colab_reads_a_handout_and_checks_an_a
         tab.locator("iframe.interactive").scroll_into_view_if_needed()
         expect(game.locator("#chart[data-ready]")).to_be_attached(timeout=PATIENCE)
         game.get_by_role("button", name="Add ten").click()
-        expect(game.locator("#readout")).to_contain_text("After 11 orders")
+        expect(game.locator("#readout")).to_contain_text("After 10 orders")
         option = tab.locator(".quiz-option").first
         expect(option.locator("p")).to_be_hidden()
         option.locator("summary").click()
