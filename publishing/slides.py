@@ -1,4 +1,4 @@
-"""Make the lecture's deck: one HTML file that holds reveal.js and the built book's figures."""
+"""Make the lecture's deck: one HTML file that holds reveal.js, MathJax and the book's figures."""
 
 from __future__ import annotations
 
@@ -9,8 +9,10 @@ import re
 from importlib.resources import files
 from pathlib import Path
 from string import Template
+from typing import Any
 
 from markdown_it import MarkdownIt
+from mdit_py_plugins.dollarmath import dollarmath_plugin
 from PIL import Image
 
 from publishing import ROOT
@@ -33,25 +35,44 @@ _DECK = Template("""<!doctype html>
 .reveal img {
   position: absolute; top: 0; right: 0; width: 800px; height: 720px; object-fit: contain;
 }
+.reveal table { border-collapse: collapse; margin: 0.5em 0; }
+.reveal th, .reveal td { padding: 0.2em 1.2em 0.2em 0; border-bottom: 1px solid #ccc; }
+.reveal a { color: #004488; font-weight: bold; text-decoration: underline; }
+.reveal .math.block { font-size: 115%; }
+.reveal .math.block mjx-container { margin: 0.6em 0; }
 @media (orientation: portrait) {
   .reveal h1 { font-size: 56px; }
   .reveal img { position: static; display: block; width: 720px; height: auto; max-height: 760px; }
   .reveal .slides > section:has(img) { padding-right: 0; }
-  .reveal .slides pre { font-size: 20px; }
 }
-.reveal pre { background: #f3f4f5; padding: 0.8em; font-size: 26px; }
 .reveal blockquote { margin: 0.8em 0; padding: 0.2em 1em; border-left: 6px solid #ddaa33; }
 </style></head>
 <body><div class="reveal"><div class="slides">$slides</div></div>
 <script>$reveal_js</script>
+<script>$notes_js</script>
+<script>
+window.MathJax = {
+  options: { enableMenu: false },
+  startup: {
+    async pageReady() {
+      await MathJax.startup.defaultPageReady();
+      // The notes' window lacks the style that hides this second copy, which is for screen readers.
+      document.querySelectorAll(".notes mjx-assistive-mml").forEach((copy) => copy.remove());
+    },
+  },
+};
+</script>
+<script>$mathjax_js</script>
 <script>
 const upright = matchMedia("(orientation: portrait)");
 const size = () => (upright.matches ? { width: 720, height: 1280 } : { width: 1280, height: 720 });
 Reveal.initialize({
   ...size(), center: false, controls: false, scrollActivationWidth: null,
-  hash: true, slideNumber: true, transition: "none",
+  hash: true, slideNumber: true, transition: "none", plugins: [RevealNotes],
 });
 upright.addEventListener("change", () => Reveal.configure(size()));
+// The book opens beside the deck, so that the lecturer loses neither the slide nor the game.
+document.querySelectorAll(".slides a").forEach((link) => (link.target = "_blank"));
 // In the capturing phase, since the overview has closed by the time that its click bubbles up.
 document.addEventListener("click", (click) => {
   const isPlain = !click.target.closest("a") && getSelection().isCollapsed;
@@ -62,7 +83,10 @@ document.addEventListener("click", (click) => {
 
 
 def deck(source: str, figures: Path) -> str:
-    """Render Markdown in which `---` separates slides and `![](fig-name)` shows a figure."""
+    """Render Markdown in which `---` separates slides and `![](fig-name)` shows a figure.
+
+    Maths goes between dollars. A line that starts with `Notes:` begins a slide's speaker's notes.
+    """
 
     def picture(match: re.Match[str]) -> str:
         path = figures / f"{match[1]}.png"
@@ -73,15 +97,28 @@ def deck(source: str, figures: Path) -> str:
         data = base64.b64encode(path.read_bytes()).decode()
         return f'<img alt="{alt}" src="data:image/png;base64,{data}">'
 
-    markdown = MarkdownIt()
-    slides = [markdown.render(FIGURE.sub(picture, text)) for text in source.split("\n---\n")]
-    reveal = files("sphinx_revealjs") / "_static" / "revealjs" / "dist"
+    markdown = MarkdownIt().enable("table").use(dollarmath_plugin, renderer=_for_mathjax)
+    slides = []
+    for text in source.split("\n---\n"):
+        shown, _, notes = FIGURE.sub(picture, text).partition("\nNotes:")
+        aside = f'<aside class="notes">{markdown.render(notes)}</aside>'
+        slides.append(f"<section>{markdown.render(shown)}{aside}</section>")
+    reveal = files("sphinx_revealjs") / "_static" / "revealjs"
+    mathjax = files("sphinx-mathjax-offline") / "static" / "mathjax"
     return _DECK.substitute(
         title=html.escape(source.partition("\n")[0].lstrip("# ")),
-        slides="".join(f"<section>{slide}</section>" for slide in slides),
-        reveal_css=(reveal / "reveal.css").read_text(encoding="utf-8"),
-        reveal_js=(reveal / "reveal.js").read_text(encoding="utf-8"),
+        slides="".join(slides),
+        reveal_css=(reveal / "dist" / "reveal.css").read_text(encoding="utf-8"),
+        reveal_js=(reveal / "dist" / "reveal.js").read_text(encoding="utf-8"),
+        notes_js=(reveal / "plugin" / "notes" / "notes.js").read_text(encoding="utf-8"),
+        # As SVG, maths needs no font files.
+        mathjax_js=(mathjax / "tex-svg.js").read_text(encoding="utf-8"),
     )
+
+
+def _for_mathjax(tex: str, options: dict[str, Any]) -> str:
+    escaped = html.escape(tex)
+    return rf"\[{escaped}\]" if options["display_mode"] else rf"\({escaped}\)"
 
 
 def write(root: Path, site: Path) -> Path:

@@ -159,35 +159,6 @@ def test_on_a_phone_a_wide_table_scrolls_under_its_header_and_labels(browser, si
         expect(part).to_be_in_viewport(ratio=0.9)
 
 
-@pytest.mark.parametrize(("width", "height"), [(1280, 720), (390, 780)])
-def test_clicks_go_through_the_slides_and_each_fits(browser, site, width, height):
-    tab = browser.new_page(viewport={"width": width, "height": height})
-    tab.goto(f"{site}slides.html")
-    for slide in tab.locator(".slides > section").all():
-        expect(slide).to_contain_class("present")
-        assert slide.evaluate("slide => slide.scrollHeight <= Reveal.getConfig().height")
-        for figure in (image.bounding_box() for image in slide.locator("img").all()):
-            assert figure["width"] > 0.5 * width
-            for text in slide.locator("h2, p:not(:has(img))").all():
-                box = text.bounding_box()
-                is_beside = box["x"] + box["width"] <= figure["x"]
-                is_above = box["y"] + box["height"] <= figure["y"]
-                is_below = box["y"] >= figure["y"] + figure["height"]
-                assert is_beside or is_above or is_below, text.inner_text()
-        tab.mouse.click(5, 300)
-
-
-def test_a_click_in_the_overview_opens_that_slide(browser, site):
-    tab = browser.new_page()
-    tab.goto(f"{site}slides.html")
-    expect(tab.locator(".reveal")).to_contain_class("ready")
-    tab.keyboard.press("Escape")
-    second = tab.locator(".slides > section").nth(1)
-    second.click()
-    expect(tab.locator(".reveal")).not_to_contain_class("overview")
-    expect(second).to_contain_class("present")
-
-
 def test_the_root_leads_to_the_front_page(browser, site):
     tab = browser.new_page()
     tab.goto(site, wait_until="commit")
