@@ -2,6 +2,21 @@
 () => {
   const article = document.querySelector("article.bd-article");
   article.querySelectorAll(".quiz-option").forEach((option) => (option.open = true));
+  for (const quiz of article.querySelectorAll(".quiz")) {
+    const lead = quiz.closest(".cell")?.previousElementSibling;
+    if (lead?.textContent.startsWith("Choose an answer")) {
+      lead.textContent = "The note under each answer says whether it is right, and why.";
+    }
+  }
+
+  // A file stays behind on the site, so its link becomes its name. A paragraph says so once.
+  const lastFiles = new Map();
+  for (const link of article.querySelectorAll("a[download]")) {
+    const name = Object.assign(document.createElement("span"), { textContent: link.textContent });
+    link.replaceWith(name);
+    lastFiles.set(name.parentElement, name);
+  }
+  lastFiles.forEach((name) => name.after(" (on the book’s site)"));
 
   // A printed result is set in columns, so it shrinks where code would wrap.
   for (const result of article.querySelectorAll(".cell_output pre")) {

@@ -7,6 +7,7 @@ import pytest
 from pypdf import PdfReader
 
 from publishing import pdf
+from publishing.browser import script, visit
 
 TOC = "root: book/intro\nparts: [{caption: Part, chapters: [{file: chapters/01_why_explain}]}]"
 WIDE = pd.DataFrame(
@@ -26,8 +27,10 @@ def printed(folder, running_browser, tmp_path_factory):
     table = f"<div class='cell_output'><div class='book-table'>{WIDE.to_html()}</div></div>"
     link = "<a href='../cpshap.pdf' hidden data-pdf>PDF</a>"
     link += (
-        "<a href='../chapters/01_why_explain.html#exercises'>There</a><a href='#run-it'>Here</a>"
+        "<a href='../chapters/01_why_explain.html#exercises'>There</a><a href='#three-paths'>Here</a>"
     )
+    files = [f"<a href='../_figures/{name}' download>{name}</a>" for name in ("a.csv", "b.csv")]
+    link += f"<p>The files: {', '.join(files)}.</p>"
     columns = "left-column" + " " * 130 + "right-column"
     table += f"<div class='cell_output'><pre>{columns}</pre></div>"
     front = (folder / "book/intro.html").read_text(encoding="utf-8")
@@ -62,7 +65,7 @@ def test_the_contents_lead_to_the_chapters_and_no_link_to_the_server(printed):
     assert not [link for link in links if "127.0.0.1" in link.get("/A", {}).get("/URI", "")]
 
 
-@pytest.mark.parametrize("heading", ["Exercises", "Run it"])
+@pytest.mark.parametrize("heading", ["Exercises", "Three paths"])
 def test_a_link_leads_to_its_heading_and_not_to_the_start_of_the_page(printed, heading):
     book = PdfReader(printed)
     reached = []
@@ -85,6 +88,25 @@ def test_a_wide_result_stays_on_its_line(text):
 
 def test_a_quiz_is_printed_with_its_answers(text):
     assert text.count("Right.") >= 3 and text.count("No. ") >= 6
+
+
+def test_a_printed_quiz_does_not_ask_for_a_click(text):
+    assert "Choose an answer" not in text
+    assert "The note under each answer" in text
+
+
+def test_files_are_named_with_where_to_find_them(text):
+    assert re.search(r"a\.csv, b\.csv \(on the book.s site\)\.", " ".join(text.split()))
+
+
+def test_no_link_to_a_file_is_left_to_click(browser, site):
+    tab = browser.new_page()
+    visit(tab, f"{site}chapters/build_info.html")
+    links = tab.locator("article a[href$='.csv']")
+    names = links.all_inner_texts()
+    tab.evaluate(script("for_paper.js"))
+    assert names and links.count() == 0
+    assert all(name in tab.locator("article.bd-article").inner_text() for name in names)
 
 
 def test_the_site_then_links_it(printed):
