@@ -40,7 +40,7 @@ _DECK = Template("""<!doctype html>
 .reveal a { color: #004488; font-weight: bold; text-decoration: underline; }
 .reveal .math.block { font-size: 115%; }
 .reveal .math.block mjx-container { margin: 0.6em 0; }
-@media (orientation: portrait) {
+@media (max-aspect-ratio: 4/5) {
   .reveal h1 { font-size: 56px; }
   .reveal img { position: static; display: block; width: 720px; height: auto; max-height: 760px; }
   .reveal .slides > section:has(img) { padding-right: 0; }
@@ -64,7 +64,8 @@ window.MathJax = {
 </script>
 <script>$mathjax_js</script>
 <script>
-const upright = matchMedia("(orientation: portrait)");
+// Not merely portrait, or the notes' window would show another layout than the class sees.
+const upright = matchMedia("(max-aspect-ratio: 4/5)");
 const size = () => (upright.matches ? { width: 720, height: 1280 } : { width: 1280, height: 720 });
 Reveal.initialize({
   ...size(), center: false, controls: false, scrollActivationWidth: null,

@@ -26,9 +26,8 @@ def printed(folder, running_browser, tmp_path_factory):
         (root / name).symlink_to(folder / name)
     table = f"<div class='cell_output'><div class='book-table'>{WIDE.to_html()}</div></div>"
     link = "<a href='../cpshap.pdf' hidden data-pdf>PDF</a>"
-    link += (
-        "<a href='../chapters/01_why_explain.html#exercises'>There</a><a href='#three-paths'>Here</a>"
-    )
+    link += "<a href='../chapters/01_why_explain.html#exercises'>There</a>"
+    link += "<a href='#three-paths'>Here</a>"
     files = [f"<a href='../_figures/{name}' download>{name}</a>" for name in ("a.csv", "b.csv")]
     link += f"<p>The files: {', '.join(files)}.</p>"
     columns = "left-column" + " " * 130 + "right-column"
