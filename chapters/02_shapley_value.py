@@ -635,41 +635,46 @@ print("By hand:   ", np.round(by_hand, 3))
 by_formula = [shapley_value(gloves, j, 3) for j in range(3)]
 print("By formula:", np.round(by_formula, 3))
 
+
 # %% tags=["check", "hide-input"]
-from cpshap.report.checks import Unreadable, check, numbers, result_of, shares
+def check_gloves():
+    import numpy as np
+
+    from cpshap.coalitions import all_coalitions
+    from cpshap.report.checks import Unreadable, check, numbers, result_of, shares
+
+    def hand_values():
+        return shares(by_hand, "by_hand", 3)
+
+    def plays_gloves(coalitions):
+        try:
+            worths = result_of(gloves, "gloves", coalitions.copy())
+            found = numbers(worths, "gloves(...)", 8)
+        except Unreadable as error:
+            raise Unreadable(
+                "`gloves` should be a function that takes an array with one coalition in each "
+                f"row, and returns one number for each row. We gave it 8 rows: {error}"
+            ) from None
+        pairs = [left and (one or two) for left, one, two in coalitions]
+        return np.allclose(found, pairs)
+
+    check(
+        {
+            "The values in `by_hand` should add up to the full coalition's worth.": lambda: (
+                abs(hand_values().sum() - 1) < 0.03
+            ),
+            "Look at `by_hand`: in each of the six orders, who completes the pair?": lambda: (
+                abs(hand_values() - np.array([4, 1, 1]) / 6) < 0.01
+            ),
+            "Look at `gloves`: a pair needs player 0 and at least one other.": lambda: [
+                plays_gloves(all_coalitions(3)[::step]) for step in (1, -1)
+            ],
+        },
+        confirmed="Your game's 8 worths and your 3 Shapley values are correct.",
+    )
 
 
-def hand_values():
-    return shares(by_hand, "by_hand", 3)
-
-
-def plays_gloves(coalitions):
-    try:
-        found = numbers(
-            result_of(gloves, "gloves", coalitions.copy()), "gloves(...)", 8
-        )
-    except Unreadable as error:
-        raise Unreadable(
-            "`gloves` should be a function that takes an array with one coalition in each "
-            f"row, and returns one number for each row. We gave it 8 rows: {error}"
-        ) from None
-    return np.allclose(found, [left and (one or two) for left, one, two in coalitions])
-
-
-check(
-    {
-        "The values in `by_hand` should add up to the full coalition's worth.": lambda: (
-            abs(hand_values().sum() - 1) < 0.03
-        ),
-        "Look at `by_hand`: in each of the six orders, who completes the pair?": lambda: (
-            abs(hand_values() - np.array([4, 1, 1]) / 6) < 0.01
-        ),
-        "Look at `gloves`: a pair needs player 0 and at least one other.": lambda: [
-            plays_gloves(all_coalitions(3)[::step]) for step in (1, -1)
-        ],
-    },
-    confirmed="Your game's 8 worths and your 3 Shapley values are correct.",
-)
+check_gloves()
 
 # %% [markdown]
 # :::{exercise}
@@ -710,28 +715,41 @@ for label, values in {"all": phi, "the young": against_young}.items():
     leader, total = names[abs(values).argmax()], values.sum()
     print(f"Against {label}: {leader} leads; the total is {total:+.2f}")
 
+
 # %% tags=["check", "hide-input"]
-from cpshap.report.checks import check, equals, numbers  # noqa: F811 (stands alone)
+def check_against_young():
+    import numpy as np
 
-young_mean = splits.train[splits.y_train == 1].mean()
-expected = exact_values(masking_game(model, splits.train, young_mean), row)[0]
+    from cpshap.experiment import prepare
+    from cpshap.game import masking_game
+    from cpshap.report.checks import check, equals, numbers
+    from cpshap.shapley import exact_values
+
+    splits, model = prepare("abalone")
+    names = splits.test.columns
+    row = splits.test.iloc[[abs(model.predict_proba(splits.test)[:, 1] - 0.8).argmin()]]
+
+    def values_against(baseline):
+        return exact_values(masking_game(model, splits.train, baseline), row)[0]
+
+    def your_values():
+        return numbers(against_young, "against_young", len(names), labels=names)
+
+    expected = values_against(splits.train[splits.y_train == 1].mean())
+    check(
+        {
+            "These values are still against the mean of all the training snails.": lambda: (
+                not equals(your_values(), values_against(0.0))
+            ),
+            "Keep `x`, and give `masking` the young training rows' mean as `b`.": lambda: (
+                equals(np.sort(your_values()), np.sort(expected))
+            ),
+            "The numbers are right. Put them in the order of `names`.": lambda: equals(
+                your_values(), expected
+            ),
+        },
+        confirmed=f"Against the young snails, {names[abs(expected).argmax()]} matters most.",
+    )
 
 
-def your_values():
-    return numbers(against_young, "against_young", len(names), labels=names)
-
-
-check(
-    {
-        "These values are still against the mean of all the training snails.": lambda: (
-            not equals(your_values(), exact_values(game, row)[0])
-        ),
-        "Keep `x`, and give `masking` the young training rows' mean as `b`.": lambda: (
-            equals(np.sort(your_values()), np.sort(expected))
-        ),
-        "The numbers are right. Put them in the order of `names`.": lambda: equals(
-            your_values(), expected
-        ),
-    },
-    confirmed=f"Against the young snails, {names[abs(expected).argmax()]} matters most.",
-)
+check_against_young()

@@ -380,55 +380,62 @@ for measure in (cosine, spearman):
     print(f"{measure.__name__:8} {before:.3f}", end=", ")
     print(f"doubled {doubled:.3f}, shifted {shifted:.3f}")
 
+
 # %% tags=["check", "hide-input"]
-from cpshap.report.checks import Unreadable, check, numbers, result_of
+def check_measures():
+    import numpy as np
 
+    from cpshap import similarity
+    from cpshap.report.checks import Unreadable, check, numbers, result_of
 
-def name_of(measure, where):
-    """Which measure this is: a text by what it says, a function by what it computes."""
-    if isinstance(measure, str):
-        name = measure.lower().removesuffix(" similarity").removesuffix(" correlation")
-        if name in ("cosine", "spearman"):
-            return name
-    elif callable(measure):
-        a, b = fast_values[:20].copy(), true_values[:20].copy()
+    def name_of(measure, where):
+        """Which measure this is: a text by what it says, a function by what it computes."""
+        if isinstance(measure, str):
+            name = (
+                measure.lower().removesuffix(" similarity").removesuffix(" correlation")
+            )
+            if name in ("cosine", "spearman"):
+                return name
+        elif callable(measure):
+            a, b = np.random.default_rng(0).normal(size=(2, 20, 10))
+            try:
+                found = numbers(measure(a, b), where, len(a))
+            except Exception:  # It may take one row at a time.
+                found = [
+                    result_of(measure, where, *pair) for pair in zip(a, b, strict=True)
+                ]
+            for known in (similarity.cosine, similarity.spearman):
+                if np.allclose(numbers(found, where, len(a)), known(a, b), atol=1e-5):
+                    return known.__name__
+        raise Unreadable
+
+    def names_in(answer, where):
+        listed = [answer] if callable(answer) or isinstance(answer, str) else answer
         try:
-            found = numbers(measure(a, b), where, len(a))
-        except Exception:  # It may take one row at a time.
-            found = [
-                result_of(measure, where, *pair) for pair in zip(a, b, strict=True)
-            ]
-        for known in (similarity.cosine, similarity.spearman):
-            if np.allclose(numbers(found, where, len(a)), known(a, b), atol=1e-5):
-                return known.__name__
-    raise Unreadable
+            if isinstance(listed, dict):
+                listed = [measure for measure in listed if listed[measure]]
+            return {name_of(measure, where) for measure in listed}
+        except (Unreadable, TypeError):
+            form = "should be a list of none, one or both of `cosine` and `spearman`."
+            raise Unreadable(f"`{where}` {form}") from None
+
+    check(
+        {
+            "Does doubling turn the arrow, or reorder its values?": lambda: (
+                not names_in(see_doubling, "see_doubling")
+            ),
+            "Draw the arrow (1, 0), then add 1 to both values. Does it turn?": lambda: (
+                "cosine" in names_in(see_shift, "see_shift")
+            ),
+            "Can adding the same number to every value change their order?": lambda: (
+                "spearman" not in names_in(see_shift, "see_shift")
+            ),
+        },
+        confirmed="Neither measure sees doubling, and only the cosine sees a shift.",
+    )
 
 
-def names_in(answer, where):
-    listed = [answer] if callable(answer) or isinstance(answer, str) else answer
-    try:
-        if isinstance(listed, dict):
-            listed = [measure for measure in listed if listed[measure]]
-        return {name_of(measure, where) for measure in listed}
-    except (Unreadable, TypeError):
-        form = "should be a list of none, one or both of `cosine` and `spearman`."
-        raise Unreadable(f"`{where}` {form}") from None
-
-
-check(
-    {
-        "Does doubling turn the arrow, or reorder its values?": lambda: (
-            not names_in(see_doubling, "see_doubling")
-        ),
-        "Draw the arrow (1, 0), then add 1 to both values. Does it turn?": lambda: (
-            "cosine" in names_in(see_shift, "see_shift")
-        ),
-        "Can adding the same number to every value change their order?": lambda: (
-            "spearman" not in names_in(see_shift, "see_shift")
-        ),
-    },
-    confirmed="Neither measure sees doubling, and only the cosine sees a shift.",
-)
+check_measures()
 
 # %% [markdown]
 # :::{exercise}

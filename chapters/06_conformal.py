@@ -651,35 +651,33 @@ for rows, c in zip(fewest, (0.95, 0.99), strict=True):
     too_few = conformal_quantile(scores[: rows - 1], c)
     print(f"{c:.0%}: {rows} rows give {enough:.3f}, one fewer {too_few}")
 
+
 # %% tags=["check", "hide-input"]
-from cpshap.report.checks import check, equals, numbers
+def check_fewest():
+    from cpshap.report.checks import check, equals, numbers
+
+    def given():
+        answer = fewest
+        if hasattr(answer, "keys") and any("99" in str(key) for key in answer.keys()):
+            # Labelled by confidence, in any spelling.
+            labels = sorted(answer.keys(), key=lambda label: "99" in str(label))
+            answer = [answer[label] for label in labels]
+        return numbers(answer, "fewest", 2)
+
+    check(
+        {
+            "Give the number for 95% first. Which confidence needs more rows?": lambda: (
+                given()[0] <= given()[1]
+            ),
+            "Find the first n with (n + 1) c ≤ n.": lambda: equals(
+                given(), [c / (1 - c) for c in (0.95, 0.99)]
+            ),
+        },
+        confirmed="Those are the first sizes at which the quantile is finite.",
+    )
 
 
-def fewest_given():
-    answer = fewest
-    if hasattr(answer, "keys") and any("99" in str(key) for key in answer.keys()):
-        # Labelled by confidence, in any spelling.
-        answer = [
-            answer[key] for key in sorted(answer.keys(), key=lambda k: "99" in str(k))
-        ]
-    return numbers(answer, "fewest", 2)
-
-
-first_finite = [
-    next(i for i in range(200) if np.isfinite(conformal_quantile(scores[:i], c)))
-    for c in (0.95, 0.99)
-]
-check(
-    {
-        "Give the number for 95% first. Which confidence needs more rows?": lambda: (
-            fewest_given()[0] <= fewest_given()[1]
-        ),
-        "Find the first n with (n + 1) c ≤ n.": lambda: equals(
-            fewest_given(), first_finite
-        ),
-    },
-    confirmed="Those are the first sizes at which the quantile is finite.",
-)
+check_fewest()
 
 # %% [markdown]
 # :::{exercise}
@@ -705,23 +703,28 @@ for _ in range(2000):
 conformal, plain = np.mean(coverage_pairs, axis=0)
 print(f"conformal {conformal:.1%}, plain {plain:.1%}")
 
-# %% tags=["check", "hide-input"]
-from cpshap.report.checks import check, shares
 
-# Of 19 scores, `np.quantile` falls a tenth of the way from the 18th to the 19th. Those cover
-# 18/20 and 19/20, and with this pool's long tail it covers about 0.912. The ranges allow for
-# the luck of 2,000 resplits, and for rounding.
-check(
-    {
-        "For `conformal`, average the share of test rows that are covered.": lambda: (
-            abs(shares(conformal, "conformal") - 0.95) < 0.008
-        ),
-        "For `plain`, take `np.quantile` of just 19 rows in each resplit.": lambda: (
-            abs(shares(plain, "plain") - 0.912) < 0.011
-        ),
-    },
-    confirmed="Only the conformal quantile reaches 95% with so few rows.",
-)
+# %% tags=["check", "hide-input"]
+def check_plus_one():
+    from cpshap.report.checks import check, shares
+
+    # Of 19 scores, `np.quantile` falls a tenth of the way from the 18th to the 19th. Those
+    # cover 18/20 and 19/20, and with this pool's long tail it covers about 0.912. The ranges
+    # allow for the luck of 2,000 resplits, and for rounding.
+    check(
+        {
+            "For `conformal`, average the share of test rows that are covered.": lambda: (
+                abs(shares(conformal, "conformal") - 0.95) < 0.011
+            ),
+            "For `plain`, take `np.quantile` of just 19 rows in each resplit.": lambda: (
+                abs(shares(plain, "plain") - 0.912) < 0.013
+            ),
+        },
+        confirmed="Only the conformal quantile reaches 95% with so few rows.",
+    )
+
+
+check_plus_one()
 
 # %% [markdown]
 # :::{exercise}
@@ -744,28 +747,31 @@ widths = (guess + margin).clip(-1, 1) - (guess - margin).clip(-1, 1)
 random_width = widths.mean()
 print(f"coverage {random_coverage:.1%}, mean width {random_width:.2f}")
 
+
 # %% tags=["check", "hide-input"]
-from cpshap.report import checks
+def check_random_guesses():
+    from cpshap.report.checks import check, numbers, shares
+
+    def width():
+        found = numbers(random_width, "random_width")
+        return found / 100 if found > 10 else found  # So large a width is a percentage.
+
+    # The margin is near 0.9, and the cut at 1 takes about 0.4 off the width of 1.8. Luck
+    # takes the coverage or the width outside these ranges less than once in a million tries.
+    check(
+        {
+            "A new regressor needs a new quantile, at 95%, from its own scores.": lambda: (
+                0.85 < shares(random_coverage, "random_coverage") < 0.995
+            ),
+            "Use random guesses for the calibration rows and the test rows.": lambda: (
+                width() > 0.6
+            ),
+            "Cut both ends to [-1, 1], then take the upper minus the lower.": lambda: (
+                1.2 <= width() <= 1.6
+            ),
+        },
+        confirmed="Random guesses keep the coverage, and pay for it in width.",
+    )
 
 
-def width_given():
-    width = checks.numbers(random_width, "random_width")
-    return width / 100 if width > 10 else width  # So large a width is a percentage.
-
-
-# The margin is near 0.9, and the cut at 1 takes about 0.4 off the width of 1.8. The ranges
-# allow for the luck of the guesses.
-checks.check(
-    {
-        "A new regressor needs a new quantile, at 95%, from its own scores.": lambda: (
-            0.91 < checks.shares(random_coverage, "random_coverage") < 0.985
-        ),
-        "Use random guesses for the calibration rows and the test rows.": lambda: (
-            width_given() > 0.6
-        ),
-        "Cut both ends to [-1, 1], then take the upper minus the lower.": lambda: (
-            1.3 <= width_given() <= 1.5
-        ),
-    },
-    confirmed="Random guesses keep the coverage, and pay for it in width.",
-)
+check_random_guesses()

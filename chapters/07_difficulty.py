@@ -828,90 +828,95 @@ mine = fitted.calibrate(splits.calibration, my_difficulty).explain(splits.test)
 print(f"The mean width is {np.mean(mine.upper - mine.lower):.3f}.")
 print(f"The coverage is {np.mean((mine.lower <= y[n:]) & (y[n:] <= mine.upper)):.1%}.")
 
+
 # %% tags=["check", "hide-input"]
-from unittest.mock import patch
+def check_my_difficulty():
+    from dataclasses import replace
 
-from scipy.stats import rankdata
+    import numpy as np
+    import pandas as pd
+    from scipy.stats import rankdata
 
-from cpshap.report.checks import Unreadable, check, numbers, result_of
+    from cpshap.experiment import prepare
+    from cpshap.game import masking_game
+    from cpshap.method import Method
+    from cpshap.report.checks import Unreadable, check, numbers, result_of
+    from cpshap.shapley import reference_values
+    from cpshap.similarity import cosine
 
-CALL = "my_difficulty(case)"
-every_row = np.arange(len(rows))
+    splits, model = prepare("abalone")
+    game = masking_game(model, splits.train, baseline=0.0)
+    fitted = Method(game).fit(splits.train)
+    rows = pd.concat([splits.calibration, splits.test])
+    ours = fitted.case(rows)
+    y = cosine(ours.values, reference_values(game, rows))
+    error = abs(y - ours.predicted)
+
+    def yours(case):
+        call = "my_difficulty(case)"
+        return numbers(result_of(my_difficulty, call, case), call, len(case.values))
+
+    def for_every_row():
+        return yours(fitted.case(rows.copy()))
+
+    def is_positive():
+        found = for_every_row()
+        return np.isfinite(found) & (found > 0)
+
+    def is_same(found, expected):
+        return np.isclose(found, expected, rtol=1e-4, atol=0)
+
+    def is_no_copy_of_the_truth():
+        """Nothing that a difficulty may see puts the rows nearly in the truth's own order.
+
+        A model that was fitted to these rows' errors does.
+        """
+        found = for_every_row()
+        if np.ptp(found) == 0:
+            return True
+        orders = rankdata([found, error, y], axis=1)
+        return np.all(abs(np.corrcoef(orders)[0, 1:]) < [0.75, 0.95])
+
+    def looks_no_row_up():
+        """A table of these rows' errors no longer finds a row whose cell has moved a hair."""
+        case = fitted.case(rows.copy())
+        nudge = 1e-12 * (rows.columns == "Whole weight")
+        found = yours(replace(case, inputs=case.inputs + nudge))
+        return is_same(found, for_every_row()).mean() > 0.9
+
+    def follows_its_row(size):
+        chosen = np.random.default_rng(0).permutation(len(rows))[:size]
+        try:
+            found = yours(fitted.case(rows.iloc[chosen]))
+        except Unreadable:
+            return False
+        return is_same(found, for_every_row()[chosen]).all()
+
+    def mean_width(difficulty):
+        found = fitted.calibrate(splits.calibration, difficulty).explain(splits.test)
+        return np.mean(found.upper - found.lower)
+
+    def beats_baseline():
+        width, plain = mean_width(yours), mean_width("baseline")
+        print(f"Your mean width is {width:.3f}, and baseline's is {plain:.3f}.")
+        return width < plain - 1e-6
+
+    check(
+        {
+            "Every difficulty must be finite and above zero.": is_positive,
+            "The same rows must get the same difficulties each time.": lambda: is_same(
+                for_every_row(), for_every_row()
+            ),
+            "It uses the true values, which a new row does not have.": lambda: (
+                is_no_copy_of_the_truth() and looks_no_row_up()
+            ),
+            "Compute each row's number from that row's own arguments alone.": lambda: [
+                follows_its_row(size) for size in (len(rows), 50)
+            ],
+            "Make it larger where the errors are larger.": beats_baseline,
+        },
+        confirmed="It beats baseline, and shows no sign of using the true values.",
+    )
 
 
-def answer_for(chosen):
-    found = result_of(my_difficulty, CALL, fitted.case(rows.iloc[chosen]))
-    return numbers(found, CALL, len(chosen))
-
-
-def gives(expected, chosen=every_row):
-    try:
-        return np.allclose(answer_for(chosen), expected[chosen], rtol=1e-4, atol=0)
-    except Unreadable:
-        return False
-
-
-def is_positive():
-    similarity = cosine(fitted.case(rows).values, reference_values(game, rows))
-    truth = [similarity, abs(similarity - predicted)]
-    if not all(map(np.array_equal, [y, error], truth)):
-        raise Unreadable(
-            "The check needs the chapter's `y` and `error`. Give your own variables "
-            "other names, and run the chapter again from the top."
-        )
-    found = answer_for(every_row)
-    return np.isfinite(found) & (found > 0)
-
-
-def ignores_the_truth():
-    """With the true values blanked out, the answer must stay the same."""
-    expected = answer_for(every_row)
-    saved = [(truth, truth.copy()) for truth in (y, error, true_values)]
-    try:
-        for truth, _ in saved:
-            truth[:] = np.nan
-        with patch.dict(globals(), reference_values=None):
-            return gives(expected)
-    finally:
-        for truth, copy in saved:
-            truth[:] = copy
-
-
-def is_no_copy_of_the_truth():
-    """Nothing that a difficulty may see puts the rows nearly in the truth's own order.
-
-    A model that was fitted to these rows' errors does.
-    """
-    found = answer_for(every_row)
-    if np.ptp(found) == 0:
-        return True
-    orders = rankdata([found, error, y], axis=1)
-    return abs(np.corrcoef(orders)[0, 1:]) < [0.75, 0.95]
-
-
-def follows_its_row():
-    expected, shuffled = answer_for(every_row), np.random.default_rng(0).permutation
-    return [gives(expected, shuffled(every_row)[:size]) for size in (len(rows), 50)]
-
-
-def beats_baseline():
-    both = intervals_for(answer_for(every_row)), intervals["baseline"]
-    yours, plain = (np.mean(found.upper - found.lower) for found in both)
-    print(f"Your mean width is {yours:.3f}, and baseline's is {plain:.3f}.")
-    return yours < 0.99 * plain
-
-
-check(
-    {
-        "Every difficulty must be finite and above zero.": is_positive,
-        "The same rows must get the same difficulties each time.": lambda: gives(
-            answer_for(every_row)
-        ),
-        "It uses the true values, which a new row does not have.": lambda: (
-            ignores_the_truth() and is_no_copy_of_the_truth()
-        ),
-        "Compute each row's number from that row's own arguments alone.": follows_its_row,
-        "Make it larger where the errors are larger.": beats_baseline,
-    },
-    confirmed="It beats baseline, and gives the same with the true values hidden.",
-)
+check_my_difficulty()

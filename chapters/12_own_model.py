@@ -545,61 +545,90 @@ except ValueError as refusal:
 # %% [markdown]
 # :::{exercise}
 # :label: ex-12-shift
-# A faulty instrument starts to lose half of all cells. Blank that share of `X_rest[500:700]` at
-# random, and call the DataFrame `faulty`. Does the coverage of `loaded` survive on its last 100 rows? Repair
-# `loaded` without calling `fit`. Store what `evaluate` then returns for those rows, or just its
-# coverage, in `after`.
+# A new scale drops the decimal point, so from now on `Whole weight`, `Shucked weight` and `Shell weight`
+# all arrive ten times too large. Give `X_rest[500:700]` that fault. What does `loaded.evaluate` say of
+# the last 100 of those rows?
+#
+# Then make the 95% promise hold again for faulty rows, and call the explainer `repaired`. If your repair
+# needs more than a plain `repaired.evaluate(rows)`, make `repaired` a function that takes faulty rows
+# and returns what `evaluate` says of them.
 # :::
 
 # %% [markdown] tags=["solution"]
-# **Solution.** Nothing is promised, because the new rows are not exchangeable with the calibration
-# rows. So the coverage may survive or not, and only `evaluate` can tell: compare `before` with 0.95.
-# With only 100 rows, `holds` can stay 1 although the coverage has fallen by several points.
-# Calibrating on other rows with the same fault restores the guarantee in either case.
+# **Solution.** The guarantee breaks: in the column `before`, the coverage is far below 0.95 and `holds`
+# is 0. The faulty rows are not exchangeable with the calibration rows. Their fast values are worse than
+# the explainer expects, so its intervals are too narrow.
+#
+# Calibrating on other rows with the same fault restores the guarantee, with wider intervals. But it does
+# not mend the model's predictions, which are still made from wrong weights. Once you know the cause, it is better to
+# divide the weights by ten before the model sees them.
 
 # %% tags=["solution"]
-lost = np.random.default_rng(1).random((200, X.shape[1])) < 1 / 2
-faulty = X_rest[500:700].mask(lost)
+faulty = X_rest[500:700].copy()
+faulty[["Whole weight", "Shucked weight", "Shell weight"]] *= 10
 before = loaded.evaluate(faulty[100:])
-after = loaded.calibrate(faulty[:100]).evaluate(faulty[100:])
+repaired = loaded.calibrate(faulty[:100])
+after = repaired.evaluate(faulty[100:])
 print(pd.DataFrame({"before": before, "after": after}).round(4))
 
+
 # %% tags=["check", "hide-input"]
-from cpshap.report.checks import Unreadable, check, equals, shares
+def check_repair():
+    import numpy as np
+    import pandas as pd
+    from sklearn.model_selection import train_test_split
 
+    from cpshap.datasets import load
+    from cpshap.report.checks import Unreadable, check, result_of
 
-def faulty_rows():
-    if np.shape(faulty) != (200, X.shape[1]):
-        raise Unreadable(
-            "`faulty` should be a table of 200 rows, with the columns of `X`."
+    # The chapter's table, and then 120 rows of it that the model has not seen.
+    abalone = load("abalone")
+    weighed = ["Whole weight", "Shucked weight", "Shell weight"]
+    X = (200 * abalone.features[["Length", "Height", *weighed]]).round(1)
+    X["Length"] = X["Length"].round().astype("Int64")
+    words = {"F": "female", "I": "infant", "M": "male"}
+    X["Sex"] = abalone.features["Sex"].map(words).astype(str)
+    grades = ["small", "medium", "large"]
+    X["Grade"] = pd.cut(X["Whole weight"], [0, 100, 200, np.inf], labels=grades)
+    X["Meaty"] = (X["Shucked weight"] > 0.45 * X["Whole weight"]).astype("boolean")
+    X = X.mask(np.random.default_rng(0).random(X.shape) < 0.05)
+    rows = train_test_split(X, train_size=0.6, random_state=0)[1][1000:1120].copy()
+    rows[weighed] *= 10
+    rows["Height"] += 1e-6  # `evaluate` would refuse rows that the repair has used.
+
+    def keeps_its_promise():
+        evaluate = getattr(repaired, "evaluate", repaired)
+        form = (
+            "`repaired` should be a calibrated explainer, or a function that takes faulty rows "
+            "and returns what `evaluate` says of them."
         )
-    return pd.DataFrame(faulty, columns=X.columns)
+        try:
+            report = result_of(evaluate, "repaired", rows)
+        except Unreadable as error:
+            raise Unreadable(
+                f"{form} {error}" if callable(evaluate) else form
+            ) from None
+        if isinstance(report, pd.DataFrame):  # Its last line is for all the groups.
+            report = report.iloc[-1]
+        if not hasattr(report, "keys") or report.get("rows") != len(rows):
+            raise Unreadable(form)
+        print(
+            f"On {len(rows)} new faulty rows, the coverage is {report['coverage']:.1%}."
+        )
+        # `holds` itself would refuse one right repair in a hundred.
+        return report["p_value"] > 1e-5
+
+    check(
+        {
+            "Keep the confidence at 95%.": lambda: (
+                getattr(repaired, "confidence", 0.95) >= 0.95
+            ),
+            "The promise is still broken. Are the calibration rows like the new ones?": (
+                keeps_its_promise
+            ),
+        },
+        confirmed="The promise holds again, within the luck of the sample.",
+    )
 
 
-def reported():
-    has_coverage = hasattr(after, "keys") and "coverage" in after.keys()
-    return shares(after["coverage"] if has_coverage else after, "after")
-
-
-def share_among_calibration_rows(rows):
-    centres = loaded.forecast(rows).centre
-    return np.isin(centres, loaded.calibration_.forecast.centre).mean()
-
-
-check(
-    {
-        "Blank about half of the cells.": lambda: (
-            0.4 < faulty_rows().isna().mean(axis=None) < 0.65
-        ),
-        "Calibrate `loaded` on rows with the same fault.": lambda: (
-            share_among_calibration_rows(faulty_rows()) > 0.09
-        ),
-        "Calibrate on other rows than those that you evaluate.": lambda: (
-            share_among_calibration_rows(faulty_rows()[100:]) < 0.5
-        ),
-        "Evaluate the last 100 rows after calibrating.": lambda: equals(
-            reported(), loaded.evaluate(faulty_rows()[100:])["coverage"]
-        ),
-    },
-    confirmed="The calibration rows share the fault, so the guarantee holds again.",
-)
+check_repair()

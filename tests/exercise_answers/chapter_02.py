@@ -1,5 +1,7 @@
 """Answers to the exercises of Chapter 2."""
 
+NAMES = {"ex-02-gloves": {"by_hand", "gloves"}, "ex-02-baseline": {"against_young"}}
+
 BY_HAND = "[2 / 3, 1 / 6, 1 / 6]"
 GAME = "1.0 * (coalitions[:, 0] & coalitions[:, 1:].any(axis=1))"
 VALUES = "shapley_values(masking(x, splits.train[splits.y_train == 1].mean()))"
@@ -38,6 +40,12 @@ RIGHT = [
             "exact_values(masking_game(model, splits.train,"
             " splits.train[splits.y_train == 1].mean()), row)",
         )
+    ),
+    (
+        "ex-02-baseline",
+        "young = splits.train[splits.y_train == 1].mean()\n"
+        "game = masking_game(model, splits.train, baseline=young)\n"
+        "against_young = exact_values(game, row)[0]",
     ),
 ]
 

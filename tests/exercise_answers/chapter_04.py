@@ -1,6 +1,7 @@
 """Answers to the checked exercise of Chapter 4."""
 
 SCALE = "ex-04-scale"
+NAMES = {SCALE: {"see_doubling", "see_shift"}}
 
 
 def lists(doubling, shift):

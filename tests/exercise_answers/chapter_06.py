@@ -1,6 +1,11 @@
 """Answers to the checked exercises of Chapter 6."""
 
 FEWEST, PLUS_ONE, USELESS = "ex-06-fewest", "ex-06-plus-one", "ex-06-useless"
+NAMES = {
+    FEWEST: {"fewest"},
+    PLUS_ONE: {"conformal", "plain"},
+    USELESS: {"random_coverage", "random_width"},
+}
 
 IN_A_LOOP = """
 shuffler, found = np.random.default_rng(7), []
@@ -17,8 +22,23 @@ low, high = useless.predict_int(guesser.uniform(size=n_test), y_min=-1, y_max=1)
 random_coverage = np.mean((low <= y_test) & (y_test <= high))
 random_width = np.mean(high - low)
 """
+BY_SEARCH = """
+fewest = []
+for c in (0.95, 0.99):
+    scores = []
+    while np.isinf(conformal_quantile(scores, c)):
+        scores.append(0.1)
+    fewest.append(len(scores))
+scores = scores[:10]
+"""
 
 RIGHT = [
+    (FEWEST, BY_SEARCH),
+    # The lowest and the highest that the solution gave with 100,000 seeds, and the same rounded.
+    (USELESS, "random_coverage, random_width = 0.8947, 1.347"),
+    (USELESS, "random_coverage, random_width = 0.9868, 1.464"),
+    (USELESS, "random_coverage, random_width = 0.89, 1.3"),
+    (USELESS, "random_coverage, random_width = 0.99, 1.5"),
     (FEWEST, "fewest = (19, 99)"),
     (FEWEST, "fewest = np.array([19.0, 99.0])"),
     (FEWEST, "fewest = [c / (1 - c) for c in (0.95, 0.99)]"),
@@ -45,7 +65,7 @@ WRONG = [
     (PLUS_ONE, "conformal = plain = 0.95", "just 19 rows"),
     (PLUS_ONE, IN_A_LOOP + "conformal, plain = plain, conformal", "For `conformal`"),
     (PLUS_ONE, ("new <= bound", "new > bound"), "are covered"),
-    (USELESS, ("0.95", "0.995"), "at 95%"),
+    (USELESS, ("0.95", "0.999"), "at 95%"),
     (USELESS, ("<= margin", "<= alpha_star"), "new quantile"),
     (USELESS, ("(guess + margin).clip(-1, 1)", "(guess + margin)"), "Cut both ends"),
     (USELESS, ("clip(-1, 1)", "clip(0, 1)"), "Cut both ends"),

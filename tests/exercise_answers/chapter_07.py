@@ -1,6 +1,7 @@
 """Answers to the exercises of Chapter 7."""
 
 OWN = "ex-07-own"
+NAMES = {OWN: {"my_difficulty"}}
 UNPACK = "rows = pd.DataFrame(case.inputs, columns=splits.test.columns)\n"
 UNPACK += " values, predicted = case.values, case.predicted"
 
@@ -28,6 +29,11 @@ ON_TEST_ROWS = FOREST + "forest.fit(case.values, error)"
 ON_TRAINING_ROWS = NEIGHBOURS + FOREST + "forest.fit(fitted.case(splits.train).values, 1 - y_train)"
 
 RIGHT = [
+    (OWN, returning(BOOK) + "\nintervals = intervals_for(my_difficulty(case))"),
+    (OWN, returning(BOOK) + "\nresult = fitted.calibrate(splits.calibration, my_difficulty)"),
+    (OWN, returning(BOOK, "error = 0.1")),
+    # The function needs a `y` of its own, which is about the training rows.
+    (OWN, returning("spread(rows) + 0.05", NEIGHBOURS.replace("y_train", "y"))),
     (OWN, returning("forest.predict(values) + 0.05", ON_TRAINING_ROWS)),
     (OWN, returning(f"list({BOOK})")),
     (OWN, returning("[max(1 - guess, 0) + 0.05 for guess in predicted]")),
@@ -59,7 +65,6 @@ WRONG = [
 ]
 
 UNREADABLE = [
-    (OWN, returning(BOOK, "error = 0.1"), "other names"),
     (OWN, "my_difficulty = 1 - y + 0.05", "should be a function"),
     (OWN, "my_difficulty = error**2 + 0.01", "should be a function"),
     (OWN, f"my_difficulty = list({BOOK})", "should be a function"),

@@ -1,25 +1,43 @@
+"""Answers to the checked exercise of Chapter 12."""
+
 SHIFT = "ex-12-shift"
-# Each answer calibrates an explainer of its own. One baseline row makes that quick.
-BLANKED = """
-loaded = ConformalExplainer(model, method="kernel", baseline="mean", progress=False)
-loaded.fit(fit_rows[:60]).calibrate(X_calibration[:20])
-lost = np.random.default_rng(5).random((200, X.shape[1])) < 0.5
-faulty = X_rest[500:700].mask(lost)
+NAMES = {SHIFT: {"repaired"}}
+
+FAULT = """
+weighed = ["Whole weight", "Shucked weight", "Shell weight"]
+def scaled(rows, factor=10):
+    return rows.assign(**{name: factor * rows[name] for name in weighed})
+faulty = scaled(X_rest[500:700])
 """
-REPAIRED = BLANKED + "report = loaded.calibrate(faulty[:20]).evaluate(faulty[100:])\n"
+BY_GROUP = """
+loaded.calibrate(pd.concat([X_calibration, faulty[:100]]), ["old"] * 150 + ["new"] * 100)
+def repaired(rows):
+    return loaded.evaluate(rows, groups=["new"] * len(rows))
+"""
+WITH_A_THRESHOLD = FAULT + "loaded.calibrate(faulty[:100], min_similarity=0.998)\n"
 
 RIGHT = [
-    (SHIFT, REPAIRED + "after = report.to_dict()"),
-    (SHIFT, REPAIRED + "after = round(100 * report.coverage)"),
-    (SHIFT, REPAIRED + "after = report.coverage"),
+    (SHIFT, FAULT + "repaired = loaded.calibrate(scaled(X_rest[700:800]))"),
+    (SHIFT, FAULT + "repaired = loaded.calibrate(faulty[:19])"),
+    # These are the rows that the check starts from.
+    (SHIFT, FAULT + "repaired = loaded.calibrate(scaled(X_rest[1000:1120]))"),
+    (SHIFT, WITH_A_THRESHOLD + "repaired = loaded"),
+    (SHIFT, WITH_A_THRESHOLD + "repaired = lambda r: loaded.evaluate(r, min_similarity=0.998)"),
+    (SHIFT, FAULT + BY_GROUP),
+    (SHIFT, FAULT + "repaired = lambda rows: loaded.evaluate(scaled(rows, 0.1))"),
+    (SHIFT, FAULT + "repaired = loaded.fit(scaled(fit_rows)).calibrate(faulty[:100])"),
 ]
+
 WRONG = [
-    (SHIFT, BLANKED + "after = 0.95", "same fault"),
-    (SHIFT, BLANKED + "loaded.calibrate(faulty[130:]); after = 0.95", "other rows"),
-    (SHIFT, BLANKED + "loaded.calibrate(faulty[:20]); after = 0.123", "Evaluate the last"),
-    (SHIFT, "faulty = X_rest[500:700]; after = 0.95", "about half"),
+    (SHIFT, "repaired = loaded", "still broken"),
+    (SHIFT, "repaired = loaded.calibrate(X_rest[500:600])", "still broken"),
+    (SHIFT, "loaded.confidence = 0.1\nrepaired = loaded", "Keep the confidence"),
 ]
+
 UNREADABLE = [
-    (SHIFT, "faulty = 0.5; after = 0.95", "200 rows"),
-    (SHIFT, BLANKED + "loaded.calibrate(faulty[:20]); after = 'it holds'", "one number"),
+    (SHIFT, "repaired = 0.95", "a calibrated explainer"),
+    (SHIFT, "repaired = ConformalExplainer(model)", "Call `fit`"),
+    (SHIFT, "repaired = loaded.evaluate(X_test)", "a calibrated explainer"),
+    (SHIFT, "repaired = lambda rows: 0.95", "what `evaluate` says"),
+    (SHIFT, "repaired = lambda rows: loaded.evaluate(X_test)", "what `evaluate` says"),
 ]
