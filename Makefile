@@ -16,7 +16,8 @@ need_python = import sys; sys.exit(sys.version_info < (3, $(1)) and \
 	"$(2) needs Python 3.$(1) or newer. Name it, as in: make $(MAKECMDGOALS) PYTHON=python3.$(1)")
 
 .PHONY: book install constraints test test-site test-listings test-wheel test-pretrained lint \
-	reproduce record benchmark chapter lab edit notebooks handouts slides pdf picture clean
+	reproduce record benchmark chapter lab edit notebooks handouts slides pdf picture clean \
+	runtime serve
 
 book: $(INSTALLED)
 	rm -rf $(BUILT) $(SITE) _build/.doctrees _build/jupyter_execute
@@ -45,7 +46,15 @@ $(BUILT): $(INSTALLED) $(SOURCES)
 test: $(INSTALLED)
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(PY) -m pytest --numprocesses=auto --dist=loadfile $(ARGS)
 
-test-site: $(BUILT)
+# Python for the lab's page. This needs npm and, the first time, a network.
+runtime: $(BUILT)
+	$(PY) -m publishing.runtime $(SITE)
+
+PORT ?= 8000
+serve: runtime
+	$(PY) -m http.server $(PORT) --bind 127.0.0.1 --directory $(SITE)
+
+test-site: runtime
 	$(PY) -m pytest tests/site
 
 test-listings: $(INSTALLED)

@@ -33,6 +33,10 @@ parts:
       - file: chapters/18_open_parts
       - file: chapters/19_cost
       - file: chapters/20_when_it_fails
+  - caption: For a class
+    chapters:
+      - file: chapters/lab
+      - file: book/instructors
   - caption: Reference
     chapters:
       - file: chapters/datasets
@@ -41,7 +45,6 @@ parts:
       - file: book/glossary
       - file: book/api
       - file: book/parts
-      - file: book/instructors
       - file: chapters/build_info
       - file: book/contributing
       - file: book/bibliography

@@ -11,7 +11,7 @@ from sphinx.application import Sphinx
 from sphinx.util import logging
 from sphinx.util.docutils import SphinxDirective
 
-from publishing import notebooks, slides
+from publishing import lab_cells, notebooks, slides
 
 PDF = "cpshap.pdf"
 _LINKS = {
@@ -47,6 +47,8 @@ def write(app: Sphinx, error: Exception | None) -> None:
         with zipfile.ZipFile(site / f"{name}.zip", "w", zipfile.ZIP_DEFLATED) as archive:
             for file, notebook in generated.items():
                 archive.writestr(f"{name}/{file}", nbformat.writes(notebook))
+        if not solutions and (lab := generated.get(f"{lab_cells.NAME}.ipynb")):
+            nbformat.write(lab, site / "lab.ipynb")  # To download, and for its page to run.
         if solutions:  # Where the theme's download button looks.
             folder = site / "_sources" / "chapters"
             folder.mkdir(parents=True, exist_ok=True)

@@ -14,7 +14,7 @@ from sphinx.application import Sphinx
 from sphinx.environment import BuildEnvironment
 from sphinx_exercise.nodes import solution_node
 
-from publishing import bibliography, buttons, downloads, figures
+from publishing import bibliography, buttons, downloads, figures, lab_cells
 from publishing.environment import anchor_folders
 
 
@@ -29,6 +29,7 @@ def setup(app: Sphinx) -> None:
     app.connect("config-inited", buttons.link_repository)
     # After the theme has made its list of buttons (500), and before it fills it (501).
     app.connect("html-page-context", buttons.offer_notebook, priority=500)
+    app.connect("html-page-context", _add_the_labs_editors)
     app.connect("html-page-context", _drop_thebe)
     app.connect("build-finished", downloads.write)
 
@@ -53,6 +54,12 @@ def _unlink_solution_titles(app: Sphinx, doctree: nodes.document, docname: str) 
     for solution in doctree.findall(solution_node):
         title = solution.children[0]
         title[:] = [nodes.Text(title.astext())]
+
+
+def _add_the_labs_editors(app: Sphinx, page: str, *_: object) -> None:
+    if page == f"chapters/{lab_cells.NAME}":
+        app.add_css_file("lab.css")
+        app.add_js_file("lab.js", loading_method="defer")
 
 
 def _drop_thebe(app: Sphinx, page: str, template: str, context: dict[str, Any], _: Any) -> None:

@@ -18,9 +18,11 @@ from pathlib import Path
 
 import jupytext
 
-from publishing import ROOT
+from publishing import ROOT, lab_cells
 from publishing.environment import anchor_folders
 
+# The lab is done in its page or its handout, and not copied.
+CHAPTERS = sorted(path for path in ROOT.glob("chapters/*.py") if path.stem != lab_cells.NAME)
 REMOVED = frozenset({"remove-input", "remove-cell", "check"})
 FOLDED = frozenset({"hide-input", "hide-cell", "solution"})
 # Each listing, and the tags of the cells that it lacks.
@@ -118,7 +120,7 @@ def run(chapter: Path) -> list[str]:
 
 
 def main() -> None:
-    chapters = {path.stem: path for path in sorted(ROOT.glob("chapters/*.py"))}
+    chapters = {path.stem: path for path in CHAPTERS}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help="by default, every chapter")
     parser.add_argument("--run", action="store_true", help="also execute the listings")

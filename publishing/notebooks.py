@@ -12,12 +12,12 @@ import nbformat
 from nbformat import NotebookNode
 from nbformat.v4 import new_code_cell, new_markdown_cell
 
-from publishing import ROOT, bibliography, contents, repository
+from publishing import ROOT, bibliography, contents, lab_cells, repository
 from publishing.listings import REMOVED
 from publishing.plain_markdown import PlainMarkdown
 from publishing.solutions import without_solutions
 
-_COLLAPSED = REMOVED | {"hide-input", "hide-cell", "check"}
+_COLLAPSED = REMOVED | {"hide-input", "hide-cell", "ours", "lab-check"}
 
 _INSTALL = """\
 # Install cpshap where it is missing, as on Colab. Packages that are there keep their versions.
@@ -55,6 +55,9 @@ def generate(
     for chapter in sorted(root.glob("chapters/*.py")):
         notebook = jupytext.read(chapter, fmt="py:percent")
         cells = notebook.cells if solutions else without_solutions(notebook.cells)
+        is_lab = chapter.stem == lab_cells.NAME
+        if is_lab:
+            cells = lab_cells.for_the_handout(cells)
         plain = PlainMarkdown(names, works)
         for cell in cells:
             rewrite = plain.cell if cell.cell_type == "markdown" else plain.inline
@@ -67,7 +70,8 @@ def generate(
             cells[0].source = cells[0].source.replace("# ", f"# {numbers[chapter.stem]}. ", 1)
         see_here = re.compile(rf" See \[[^\]]+\]\({chapter.stem}\.ipynb\)\.")
         appendix = [new_markdown_cell(see_here.sub("", t)) for t in plain.appendix(definitions)]
-        notebook.cells = [*_with_set_up(cells[0], is_installed), *cells[1:], *appendix]
+        opening = _with_set_up(cells[0], is_installed=is_installed or is_lab)
+        notebook.cells = [*opening, *cells[1:], *appendix]
         # A pairing would write a student's edits back to the chapter.
         notebook.metadata.pop("jupytext", None)
         notebook.metadata["generated"] = _digest(notebook)

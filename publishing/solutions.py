@@ -13,6 +13,8 @@ import jupytext
 from nbformat import NotebookNode
 from nbformat.v4 import new_code_cell, new_markdown_cell
 
+from publishing import lab_cells
+
 _EXERCISE_LABEL = re.compile(r"\{exercise\}.*\n(?::\w+:.*\n)*?:label: *(\S+)")
 _LEAD_IN = "**Solution.**"
 
@@ -20,6 +22,7 @@ _LEAD_IN = "**Solution.**"
 def read_folded(text: str, fmt: str) -> NotebookNode:
     """Read a chapter, and fold each run of solution cells under the exercise before it."""
     notebook = jupytext.reads(text, fmt=fmt)
+    lab_cells.fold_for_the_page(notebook.cells)
     cells: list[NotebookNode] = []
     for is_solution, group in groupby(notebook.cells, lambda c: _has(c, "solution", "check")):
         run = list(group)

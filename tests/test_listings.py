@@ -7,7 +7,7 @@ import pytest
 
 from publishing import ROOT, listings
 
-CHAPTERS = sorted(ROOT.glob("chapters/*.py"))
+CHAPTERS = listings.CHAPTERS
 API = "".join((ROOT / f"book/{page}.md").read_text(encoding="utf-8") for page in ("api", "parts"))
 AUTODOC = re.compile(r"\.\. (auto\w+|currentmodule):: *([\w.]+).*\n((?: +\S.*\n)*)")
 

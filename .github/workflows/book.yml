@@ -83,7 +83,7 @@ jobs:
           .venv/bin/python -m cpshap download ||
           echo "::warning::Some downloads failed. The book shows their recorded rows, labelled."
       - run: make book
-      - run: make pdf test-site notebooks handouts
+      - run: make runtime pdf test-site notebooks handouts
       - uses: actions/upload-pages-artifact@v5
         with:
           path: _build/html
