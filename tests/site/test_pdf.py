@@ -26,7 +26,7 @@ def printed(folder, running_browser, tmp_path_factory):
     table = f"<div class='cell_output'><div class='book-table'>{WIDE.to_html()}</div></div>"
     link = "<a href='../cpshap.pdf' hidden data-pdf>PDF</a>"
     link += (
-        "<a href='../chapters/01_why_explain.html#exercises'>There</a><a href='#run-it'>Here</a>"
+        "<a href='../chapters/01_why_explain.html#exercises'>There</a><a href='#three-paths'>Here</a>"
     )
     columns = "left-column" + " " * 130 + "right-column"
     table += f"<div class='cell_output'><pre>{columns}</pre></div>"
@@ -62,7 +62,7 @@ def test_the_contents_lead_to_the_chapters_and_no_link_to_the_server(printed):
     assert not [link for link in links if "127.0.0.1" in link.get("/A", {}).get("/URI", "")]
 
 
-@pytest.mark.parametrize("heading", ["Exercises", "Run it"])
+@pytest.mark.parametrize("heading", ["Exercises", "Three paths"])
 def test_a_link_leads_to_its_heading_and_not_to_the_start_of_the_page(printed, heading):
     book = PdfReader(printed)
     reached = []
