@@ -113,7 +113,7 @@ print(result)
 # %% [markdown]
 # The true Shapley values would take very many {term}`model calls <model call>`. That is our unit of cost:
 # one row that the model predicts. So
-# `explain` estimates them, and makes a promise about the estimates. Read it in the printed lines above
+# `explain` estimates the values, and makes a promise about the estimates. Read it in the printed lines above
 # the table: on average, at most 5% of these rows have a {term}`cosine similarity` to their true values
 # below 0.95. A similarity of 1 means that the two give the columns the same shares.
 #
@@ -133,7 +133,8 @@ print(result)
 # - `lower` and `upper` are the ends of an interval that holds the real similarity for 95% of rows.
 #   `lower` is the promised 0.95, or higher when the audit finds that the other rows are far better than
 #   that, as it does here;
-# - `recomputed` is true for a row that was given precise values, as the audited rows are.
+# - `recomputed` is true for a row that was given precise values, as the audited rows are. Such a row is
+#   sampled only until it can vouch for 0.95, so its `lower` is just that, however good its values are.
 #
 # The values explain the probability of the second class, here "young". They share out the gap
 # between that probability and the {term}`base value`, here the model's mean output over the background.
@@ -147,7 +148,8 @@ print(f"largest mismatch {abs(result.values.sum(axis=1) - gaps).max():.0e}")
 # draws one row, chosen by position. We take the one with the lowest predicted similarity.
 #
 # The plot also shows `result.errors`, an {term}`error bar` for each value. For 95% of rows, all the
-# true values lie within their bars. [Chapter 16](16_error_bars.py) explains them.
+# true values lie within their bars. They are cautious, and a higher `min_similarity` shortens them.
+# [Chapter 16](16_error_bars.py) explains them.
 
 # %% tags=["hide-input"]
 figure = result.plot(row=result.similarity.argmin())
@@ -156,7 +158,7 @@ show(
     caption="The least trusted explanation in the batch. Orange bars push towards "
     "“young” and blue ones away, and the thin black lines are their error bars. A bar is hatched if its "
     "error bar crosses zero. Below them are the predicted similarity (dot) and its interval.",
-    alt="A bar chart of eight Shapley values, labelled with the row's cells, above an interval near 1.",
+    alt="A bar chart of eight Shapley values, labelled with the row's cells, above an interval that ends at 1.",
     figure=figure,
 )
 
@@ -206,10 +208,16 @@ strict = cpshap.explain(
 )
 true_values = cpshap.shapley_values(model, batch[:50], background=background)
 for name, found in {"default": result, "strict": strict}.items():
-    below = np.mean(cosine(found.values[:50], true_values) < 0.999)
-    print(f"{name:8} {below:4.0%} below 0.999, {found.total_calls:9,} calls in all")
+    worst = cosine(found.values[:50], true_values).min()
+    bar = found.errors.mean()
+    print(
+        f"{name:8} worst {worst:.4f}  mean bar {bar:.3f}  calls {found.total_calls:,}"
+    )
 
 # %% [markdown]
+# This model is easy to imitate, so the default's values are far better than it promised. The extra calls mostly
+# buy the *knowledge* of that: a stricter promise, and shorter error bars.
+#
 # If your model is slow or paid by the call, three more things matter.
 #
 # - **`max_calls`** is never exceeded. If it is too few for the promise, you get a warning as soon as
@@ -295,12 +303,12 @@ print(explainer.explain(X_test.head(3)))
 # and gives a doubtful row more model calls, step by step. [Chapter 14](14_when_to_stop.py)
 # proves that on average at most 5% of rows end below the threshold.
 #
-# Our fast values are good already, so we ask for a strict 0.998. By default, the reference values
+# Our fast values are good already, so we ask for a strict 0.9995. By default, the reference values
 # of `calibrate` are only precise enough for thresholds up to about 0.99, so we calibrate again.
 
 # %%
-explainer.calibrate(X_calibration, min_similarity=0.998)
-delivered = explainer.explain(X_test, min_similarity=0.998)
+explainer.calibrate(X_calibration, min_similarity=0.9995)
+delivered = explainer.explain(X_test, min_similarity=0.9995)
 spread = np.percentile(delivered.calls, [0, 50, 100]).astype(int)
 print("Least, median and most calls:", spread)
 
@@ -313,7 +321,7 @@ print("Least, median and most calls:", spread)
 # changed.
 
 # %%
-report = explainer.evaluate(X_test, min_similarity=0.998)
+report = explainer.evaluate(X_test, min_similarity=0.9995)
 print(report[["share_below", "mean_calls", "p_value", "holds"]].round(3))
 
 # %% tags=["remove-input"]
@@ -330,7 +338,7 @@ say(
 )
 
 # %% [markdown]
-# If the verdict goes against you, call `calibrate` on those same rows, with `min_similarity=0.998` as here.
+# If the verdict goes against you, call `calibrate` on those same rows, with `min_similarity=0.9995` as here.
 # An explainer that was made with `cache=` then finds the calls that `evaluate` paid for. Without `min_similarity`, `evaluate` checks the intervals, and its `coverage` is the
 # share of rows whose interval holds the true similarity.
 #
@@ -383,10 +391,13 @@ table(
 #
 # A lender tells each declined applicant the four main reasons. These are the four largest values
 # that *raise* the risk. Our promise need not be about the cosine: `similarity=` picks another measure.
-# `"top4"` ranks by size, and would list a point in the
-# applicant's favour. `"positive4"` scores 1 when the four largest positive values name the right
-# features, so we will ask for `min_similarity=1`. That is cheap for trees that `cpshap` can read. For a black box it
-# can take [over a hundred thousand calls a row](19_cost.py#what-will-my-job-cost), so set `max_calls`.
+# `"positive4"` scores 1 when the four largest positive values name the right
+# features, in any order, so we will ask for `min_similarity=1`. If your model's output is the chance of approval, use
+# `"negative4"`. The same call serves a single applicant.
+#
+# This is cheap for trees that `cpshap` can read. For a black box it can take
+# [hundreds of thousands of calls a row](19_cost.py#what-will-my-job-cost). Set `max_calls` to what you can
+# afford, and expect more `unsettled` rows the lower it is.
 #
 # We make up a lender with 14 columns, and take the applicants whom it declines.
 
@@ -402,13 +413,16 @@ declined = people[2000:][lender.predict(people[2000:]) == 1]
 
 # %% [markdown]
 # The background is a sample of all the applicants. The declined ones would be a poor choice, since
-# they would be compared only with each other. Here are the reasons for the first letter.
+# they would be compared only with each other. We keep the letters that are not `unsettled`, and print the
+# first one's reasons. An applicant may have fewer than four positive values.
 
 # %%
 letters = cpshap.explain(
     lender, declined, background=people[:100], similarity="positive4", min_similarity=1
 )
-print(letters.to_frame()[people.columns].iloc[0].nlargest(4).round(3))
+ready = letters[~letters.unsettled]
+first = ready.to_frame()[people.columns].iloc[0]
+print(first[first > 0].nlargest(4).round(3))
 
 # %% [markdown]
 # This model's trees can be read directly, which makes precise values quick. So `explain` makes no
@@ -436,9 +450,6 @@ say(
 )
 
 # %% [markdown]
-# So send the letters that are not `unsettled`. Do not filter them by `certain_top` of
-# [Chapter 16](16_error_bars.py), which asks a stricter question and holds back many that are right.
-#
 # A promise about a whole batch may still fail a small part of it, such as the applicants of one
 # region. Pass `groups=`, one label a row, and it holds within each group.
 #
@@ -454,7 +465,7 @@ from tempfile import TemporaryDirectory
 with TemporaryDirectory() as folder:
     explainer.save(f"{folder}/abalone.npz")
     loaded = ConformalExplainer.load(f"{folder}/abalone.npz", model, rows=fit_rows)
-again = loaded.explain(X_test[:20], min_similarity=0.998)
+again = loaded.explain(X_test[:20], min_similarity=0.9995)
 print("same values:", np.allclose(again.values, delivered.values[:20]))
 
 # %% [markdown]
@@ -468,10 +479,13 @@ print("same values:", np.allclose(again.values, delivered.values[:20]))
 #
 # | Your model | What to pass | What is explained |
 # |---|---|---|
-# | A classifier with two classes | The model | The second class's probability |
+# | A classifier with two classes | The model | The second class's probability, or its `decision_function` if it has none |
 # | A classifier with more | Also `target_class=`, a class or `"predicted"` | That class's probability |
 # | A regressor | The model | Its prediction |
 # | Anything else, such as a torch network | A function from rows to numbers | Its output |
+#
+# `cpshap` reads the trees of XGBoost, LightGBM and scikit-learn on numeric columns, and then needs almost no calls.
+# Inside a pipeline, the same trees are a black box.
 #
 # A function receives rows in the form in which you gave them. `cpshap` also gives the model your
 # untouched rows, and compares its outputs with the ones being explained. If they differ, say because

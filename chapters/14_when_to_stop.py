@@ -613,7 +613,8 @@ say(
 #   of {cite:t}`benjamini1995`. A row's fate then depends on the other rows in its batch, which is why
 #   `explain` does not use it.
 # - The rule uses up its 5%. If hardly any calibration row is bad, it keeps every row's first values, even
-#   those that look bad. Raise the confidence if that is too lax for you.
+#   those that look bad. Only a row that is far more doubtful than any calibration row takes further steps.
+#   Raise the confidence if that is too lax for you.
 # - With trees that `cpshap` can read, even the reference is quicker than the steps. There, pass
 #   `steps=False` to `ConformalExplainer`.
 # - A sampled reference knows only the coalitions that it has seen. It makes an

@@ -179,7 +179,7 @@ gain = np.exp(np.log(errors["No surrogate"] / errors["Surrogate, not shrunk"]).m
 say(
     "Compare the two curves that are not shrunk. At the same number of orders, the error of “Surrogate, "
     f"not shrunk” is about {gain:.0f} times smaller than that of “No surrogate”. "
-    "Twice the orders roughly halve the error, so that is also the factor by which the surrogate saves calls. "
+    "Once these two errors are small, twice the orders roughly halve them, so that is also the factor by which the surrogate saves calls. "
     "{cite:t}`witter2025` correct a tree model's Shapley values with a sample in the same way, "
     "and fit the trees anew for each row. Here one surrogate serves the whole batch."
 )
@@ -375,7 +375,7 @@ say(
     f"These figures are **recorded**, from {checked['audits'].min():.0f} seeds a line, by "
     f"`python -m benchmarks --only audits`. The largest mean is {shown['Mean (%)'].max():.1f}%, where 5% is "
     "allowed. Each allowance for error is on the safe side, and `explain` keeps a part of the 5% for rows "
-    "that `max_calls` may cut short."
+    "that `max_calls` may cut short. With so much room to spare, `assurance` changes little here."
 )
 
 # %% [markdown]

@@ -210,13 +210,13 @@ for ax, (title, own_bars) in zip(
 axes[0].invert_yaxis()
 show(
     "fig-feature-intervals",
-    caption="One test row's estimates under two kinds of error bar. Vermilion raises the output "
+    caption="One test row's estimates under two kinds of error bar. Orange raises the output "
     "and blue lowers it. The dots are the true values, and an estimate is hatched if its error bar "
     "crosses zero. We chose the first row in which "
     "scaling makes two more signs certain.",
     alt="Two bar charts of the same values. On the left all error bars are equally long. On the "
     "right they are short for small values and longer for large ones, so fewer values are hatched. "
-    "Positive values are vermilion, and negative ones blue.",
+    "Positive values are orange, and negative ones blue.",
 )
 
 # %% [markdown]
@@ -284,7 +284,7 @@ print(f"joint coverage       {is_covered.mean():.1%}")
 #
 # That needs one more precaution. The calibration rows also set the stopping rule, so the rule may suit
 # them a little better than it suits a new row. Had the new row been among them, the rule could have come
-# out one notch stricter or one notch laxer, and no further. So we try those two rules as well, and keep
+# out with the next lower or the next higher score as its limit, and no further. So we try those two rules as well, and keep
 # each calibration row's worst score. That can only lengthen the bars.
 #
 # A row that stops at no step gets the {term}`reference values`, as do the audited rows of
@@ -328,9 +328,10 @@ coverages = by_model.filter(like="joint coverage")
 share_certain = by_model["ours at 0.99"] / by_model["features at 0.99"]
 gain, gain_by_row, gain_at_95 = pd.DataFrame(gains).prod(axis=1) ** 0.5
 say(
-    f"Over both cosines, our bars make {gain:.1f} times as many signs certain as *One width*, and "
-    f"{gain_by_row:.1f} times as many as *One width for each row*. So the gain comes from giving "
-    f"each row its own width{', which with hindsight does better than our bars' if gain_by_row < 1 else ''}. At a cosine of 0.99, our bars make from "
+    f"Over both cosines, our bars make {gain:.1f} times as many signs certain as one width for all rows does. "
+    f"Against a width for each row, chosen in hindsight, the ratio is {gain_by_row:.1f}"
+    f"{', so that rival wins' if gain_by_row < 1 else ''}. Our gain thus comes from telling rows apart, and "
+    "not from telling a row's values apart. At a cosine of 0.99, our bars make from "
     f"{share_certain.min():.0%} to {share_certain.max():.0%} of the signs certain, depending on the model.\n\n"
     f"Their joint coverage ranges from {coverages.min(axis=None):.1%} to {coverages.max(axis=None):.1%}, "
     "where 95% was asked for. The audit counts its reference's errors against us, so the bars come out "

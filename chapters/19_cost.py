@@ -128,8 +128,8 @@ say(
     "[four reasons](12_own_model.py#reasons-for-a-refusal) of 200 rows of Heloc took "
     f"{rounded(dear['reasons: calls a row'])} calls a row.\n"
     f"- **Texts and images** have no surrogate. On [short sentences](17_images_and_text.py#text) at 0.95 we take "
-    f"{texts_ratio:.1f} times the calls of the best peer. On a [photograph](17_images_and_text.py#images), too, a peer "
-    "that is told its budget is cheaper."
+    f"{texts_ratio:.1f} times the calls of the best peer. On a [photograph](17_images_and_text.py#images), "
+    "`shap`'s PartitionExplainer is far cheaper, but is not always good enough."
 )
 
 # %% [markdown]
@@ -152,14 +152,14 @@ columns = {
 }
 side_by_side = pd.DataFrame(columns).sort_values("Ours: calls").rename_axis(None)
 side_by_side = side_by_side.rename(lambda name: name.replace("_customer_churn", ""))
-table(side_by_side, dict(zip(columns, [0, 1, 0, 1], strict=True)))
+table(side_by_side, dict(zip(columns, [0, 1, 1, 1], strict=True)))
 passes = alone["share below"] <= 0.05
 savings = (ours / alone["calls"])[passes]
 failures = alone["share below"][~passes]
 say(
     "**Recorded** by `python -m benchmarks --only surrogate_alone`. "
     f"On {passes.sum()} of the {len(alone)} models the surrogate alone is enough, and takes from "
-    f"{savings.min():.0f} to {savings.max():.0f} times fewer calls than we do. On the other "
+    f"{savings.min():.1f} to {savings.max():.0f} times fewer calls than we do. On the other "
     f"{len(failures)} it leaves {failures.min():.0%} to {failures.max():.0%} of the rows below the cosine, "
     "with no sign that anything is wrong. Nor does anything tell it its budget. So on most models "
     "our extra calls buy only the knowledge that the values are good. On the hardest, they also buy "
@@ -230,7 +230,7 @@ lines = {
 table(pd.DataFrame(lines).T)
 say(
     "**Recorded** by `python -m benchmarks --only one_by_one dear_options`. The calls are geometric means "
-    "over the models. If you pass no `background=`, choosing one adds 256 calls for each row of `fit`, up "
+    "over the models, so the two columns differ by more than the check's 128. If you pass no `background=`, choosing one adds 256 calls for each row of `fit`, up "
     "to 4,000 rows.\n\n"
     "With [an explainer of your own](18_open_parts.py#intervals-for-each-explainer) there is no surrogate, "
     "and every row of `fit` needs reference values too. On Heloc that set-up took "
@@ -245,7 +245,7 @@ say(
 # | A sum of trees: a forest, a boosted regressor, or a booster's log-odds for two classes | `cpshap.explain` or TreeSHAP. Both are exact, fast and untrained |
 # | A booster's probability, roughly | [TreeSHAP, rescaled](13_tighter.py#on-trees-try-treeshap-first) to add up to the probability |
 # | A booster's probability, closely | `cpshap.explain`, which reads the trees and needs almost no calls |
-# | A few rows, and no need for a promise | `shap`'s PermutationExplainer or SamplingExplainer |
+# | One row, no need for a promise, and a budget that you trust | `shap`'s SamplingExplainer, which is most often the best peer above |
 # | Any other model, and a batch of rows | `cpshap.explain(model, X, background=rows)` |
 # | Rows that arrive one by one | `ConformalExplainer` |
 #

@@ -53,6 +53,9 @@ def figures():
     found["no audit"] = f"good enough on {(alone <= 0.05).sum()} of the {len(alone)} models"
     times = recorded("benchmark_widths").pivot_table("value", "dataset", "measure")["ms a row"]
     found["wide"] = f"about {times.filter(like='table').max() / 1000:.1f} s at 300"
+    dear = recorded("benchmark_dear_options").set_index("measure").value
+    found["reasons"] = f"took {dear['reasons: calls a row'].round(-4):,.0f} calls a row"
+    found["own explainer"] = f"took {dear['own explainer: calls to set up'] / 1e6:.0f} million"
     return found
 
 

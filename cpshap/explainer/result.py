@@ -251,7 +251,7 @@ class Result:
         count = f"{len(self):,} of {self.n_explained:,}" if is_a_part else f"{len(self):,}"
         sentences = [
             f"Shapley values of {count} {noun}, by the method {self.method!r} and "
-            f"{self.total_calls:,} model calls{' for all of those' if is_a_part else ''}.",
+            f"{self.total_calls:,} model calls{' for the whole batch' if is_a_part else ''}.",
             f"They explain {self.subject}.",
         ]
         if not np.ndim(self.base_value):

@@ -26,7 +26,8 @@ def printed(folder, running_browser, tmp_path_factory):
     table = f"<div class='cell_output'><div class='book-table'>{WIDE.to_html()}</div></div>"
     link = "<a href='../cpshap.pdf' hidden data-pdf>PDF</a>"
     link += (
-        "<a href='../chapters/01_why_explain.html#exercises'>There</a><a href='#three-paths'>Here</a>"
+        "<a href='../chapters/01_why_explain.html#exercises'>There</a>"
+        "<a href='#three-paths'>Here</a>"
     )
     columns = "left-column" + " " * 130 + "right-column"
     table += f"<div class='cell_output'><pre>{columns}</pre></div>"
