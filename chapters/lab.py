@@ -12,16 +12,21 @@
 # In about two hours you will build the method of {cite:t}`alkhatib2024` yourself, on real explanations, and
 # then break it. You need NumPy and nothing else. Read [the whole method on one page](one_page.py) first.
 #
-# Each of the seven steps asks you for a function. A check then tries your function on inputs of its own,
-# and says "Right." or gives a hint. The later cells call it through `lab`, as in `lab.cosine`. That is your
-# function once it is right, and ours until then, so you can skip a step and come back to it.
+# Each of the seven steps asks you for a function. Under it stands a line such as `lab.check("cosine")`, which
+# tries your function on inputs of its own, and says "Right." or gives a hint.
+#
+# The later steps call `lab.cosine` in place of `cosine`. That is your function if it is right, and
+# ours if it is not, so you can skip a step and come back to it.
 
 # %% [markdown] tags=["site-only"]
 # :::{admonition} How to run it
 # :class: tip
-# **In this page.** Type your answer into a step's box, and press *Run* or Shift+Enter. The first run loads
-# Python into your browser, which takes a few seconds. Your answers stay in this browser, also after a reload.
+# **In this page.** Type your answer into a step's box, and press *Run* or Shift+Enter. That runs the lab from
+# the top to the end of that step. The first run loads Python into your browser, which takes a few seconds.
 # Until you run a step, the output under it is that of our answers.
+#
+# Use `print` to look at anything. Enter indents for you, and Tab leaves the box. Your answers stay in this
+# browser. To get a box's starting code back, empty it and reload.
 #
 # **As a notebook.** <a href="../lab.ipynb" download>Download the handout</a>, and open it in Jupyter or Colab. It holds
 # its own data.
@@ -34,17 +39,17 @@
 #
 # A model says how likely an abalone, a sea snail, is to be young. We have explained its answers twice for each
 # row of the Abalone dataset {cite:p}`nash1994` (CC BY 4.0): quickly with FastSHAP, and slowly with the true Shapley
-# values. The rows come in sets, and each set has these arrays, with one line for each row.
+# values. The rows come in sets, and each set has these arrays, with one entry for each row.
 #
 # | Array | Holds |
 # |---|---|
-# | `cells` | The row's ten features, standardised |
+# | `features` | The row's ten features, standardised |
 # | `output` | The model's probability of "young" |
 # | `fast` | FastSHAP's ten values |
 # | `true` | The ten true Shapley values |
 # | `clues` | Two cheap numbers about the row, for step 3 |
 #
-# The two folded cells hold the data and the code that checks your answers. You need not read them.
+# The two folded cells below hold the data and make `lab`. You need not read them, but in a notebook you must run them.
 
 # %% tags=["data", "hide-input"]
 import base64
@@ -72,7 +77,7 @@ sets = {
 }
 arrays = {}
 for name, rows in sets.items():
-    arrays[f"{name}_cells"] = rows.to_numpy()
+    arrays[f"{name}_features"] = rows.to_numpy()
     arrays[f"{name}_output"] = game.output(rows)
     arrays[f"{name}_fast"] = fastshap.explain(game, rows)
     arrays[f"{name}_true"] = exact_values(game, rows)
@@ -82,7 +87,7 @@ arrays["worths"] = game(splits.test[:5], coalitions[by_number])
 
 file = io.BytesIO()
 arrays = {name: array.astype("float32") for name, array in arrays.items()}
-np.savez_compressed(file, features=list(splits.train.columns), **arrays)
+np.savez_compressed(file, names=list(splits.train.columns), **arrays)
 DATA = base64.b64encode(file.getvalue()).decode()
 
 # %% tags=["tools", "hide-input"]
@@ -100,10 +105,11 @@ class Lab:
 
     def __init__(self, data):
         self._arrays = dict(np.load(io.BytesIO(base64.b64decode(data))))
-        self.features = self._arrays["features"].tolist()
+        self._steps = {}
+        self.names = self._arrays["names"].tolist()
 
     def rows(self, name, part=slice(None)):
-        kinds = ["cells", "output", "fast", "true"]
+        kinds = ["features", "output", "fast", "true"]
         arrays = {kind: self._arrays[f"{name}_{kind}"][part] for kind in kinds}
         rows = SimpleNamespace(**{kind: a.astype(float) for kind, a in arrays.items()})
         length = np.linalg.norm(rows.fast, axis=1)
@@ -115,60 +121,97 @@ class Lab:
         worths = self._arrays["worths"][row]
         return lambda coalition: float(worths[sum(2 ** int(j) for j in set(coalition))])
 
-    def check(self, name, ours, hint_for):
-        """Try the student's function `name`, and keep it if `hint_for` has no hint."""
-        yours = globals().get(name)
-        setattr(self, name, ours)
+    def add_step(self, name, ours, hint_for):
+        """`hint_for` takes the student's function, and returns None if it is right."""
+        step = SimpleNamespace(ours=ours, hint_for=hint_for, tried=None, is_right=False)
+        self._steps[name] = step
 
-        def call(*arguments):
-            result = yours(*map(copy.deepcopy, arguments))
-            if result is None:
-                raise NotImplementedError
-            return np.squeeze(np.asarray(result, float))
-
+    def check(self, name):
+        step = self._steps[name]
+        step.tried = globals().get(name)
         try:
-            if not callable(yours):
-                raise NotImplementedError
-            hint = hint_for(call)
+            hint = step.hint_for(_giving_arrays(step.tried))
         except NotImplementedError:
-            hint = f"Write the function `{name}`, and make it `return` its result."
+            hint = f"Write the function {name}, and make it return its result."
         except Exception as error:
-            hint = self._describe(error, yours)
+            hint = _describe(error, step.tried)
+        step.is_right = not hint
         if hint:
-            print(f"Not yet. {hint}\nUntil it is right, `lab.{name}` is ours.")
+            print(f"Not yet. {hint}\nUntil it is right, lab.{name} is ours.")
         else:
-            print(f"Right. `lab.{name}` is now yours.")
-            setattr(self, name, call)
+            print(f"Right. lab.{name} is now yours.")
 
-    def compare(self, name, ours, cases, mistakes, otherwise):
-        """Check against `ours`. `mistakes` gives the hint for each usual wrong answer."""
+    def whose(self, name):
+        """Either "yours" or "ours". A function that is new since its check is checked."""
+        if globals().get(name) is not self._steps[name].tried:
+            self.check(name)
+        return "yours" if self._steps[name].is_right else "ours"
 
-        def gives_the_same(yours, other):
-            pairs = [(yours(*case), np.squeeze(other(*case))) for case in cases]
-            return all(a.shape == b.shape and np.allclose(a, b) for a, b in pairs)
+    def __getattr__(self, name):
+        if name.startswith("_") or name not in self._steps:
+            raise AttributeError(f"The lab has no {name}.")
+        step = self._steps[name]
+        return _giving_arrays(step.tried) if self.whose(name) == "yours" else step.ours
 
-        def hint_for(yours):
-            if gives_the_same(yours, ours):
-                return None
-            for hint, mistake in mistakes.items():
-                if gives_the_same(yours, mistake):
-                    return hint
-            found, wanted = yours(*cases[0]).shape, np.shape(ours(*cases[0]))
-            if found != wanted:
-                return (
-                    f"Our test should give the shape {wanted}, and yours has {found}."
-                )
-            return otherwise
 
-        self.check(name, ours, hint_for)
+def _giving_arrays(function):
+    """The function, such that it cannot change its arguments, and returns an array."""
 
-    @staticmethod
-    def _describe(error, function):
-        file = getattr(getattr(function, "__code__", None), "co_filename", None)
-        frames = traceback.extract_tb(error.__traceback__)
-        own = [frame for frame in frames if frame.filename == file]
-        place = f", on line {own[-1].lineno}: {own[-1].line}" if own else ""
-        return f"Trying it gave an error{place}\n{type(error).__name__}: {error}"
+    def call(*arguments, **named):
+        copies = map(copy.deepcopy, arguments)
+        result = function(*copies, **named) if callable(function) else None
+        if result is None:
+            raise NotImplementedError
+        return np.squeeze(np.asarray(result, float))
+
+    return call
+
+
+def _describe(error, function):
+    file = getattr(getattr(function, "__code__", None), "co_filename", None)
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [frame for frame in frames if frame.filename == file]
+    place = f", on line {own[-1].lineno}: {own[-1].line}" if own else "."
+    return f"Trying it gave an error{place}\n{type(error).__name__}: {error}"
+
+
+def _compare(name, ours, cases, mistakes, otherwise=None):
+    """Add a step whose answer must equal `ours`. `mistakes` has usual ones, by their hints."""
+
+    def equal(found, wanted):
+        return found.shape == np.shape(wanted) and np.allclose(found, wanted)
+
+    def example(case):
+        shown = ", ".join(str(np.asarray(one).tolist()) for one in case)
+        return f"{name}({shown}) should give {np.round(ours(*case), 3).tolist()}"
+
+    def hint_for(yours):
+        results = []
+        failure = None
+        for case in cases:
+            try:
+                results.append((case, yours(*case)))
+            except NotImplementedError:
+                raise
+            except Exception as error:
+                failure = failure or (case, error)
+        wrong = [
+            (case, found) for case, found in results if not equal(found, ours(*case))
+        ]
+        for hint, mistake in mistakes.items():
+            if wrong and all(equal(found, mistake(*case)) for case, found in results):
+                return hint
+        if failure:
+            case, error = failure
+            advice = otherwise or f"With arrays for the lists, {example(case)}."
+            return f"{_describe(error, globals()[name])}\n{advice}"
+        if wrong:
+            case, found = wrong[0]
+            return (
+                otherwise or f"{example(case)}. Yours gives {found.round(3).tolist()}."
+            )
+
+    lab.add_step(name, ours, hint_for)
 
 
 lab = Lab(DATA)
@@ -192,8 +235,9 @@ print(train.fast.shape, calibration.fast.shape, test.fast.shape)
 # \phi_j = \sum_{S \not\ni j} \frac{v(S \cup \{j\}) - v(S)}{d \binom{d - 1}{|S|}}.
 # $$
 #
-# Return all $d$ values, in a list or an array. `combinations(others, size)` goes through the coalitions of one
-# size, from the empty one at size 0, and `comb(n, k)` is $\binom{n}{k}$.
+# Return all $d$ values, in a list or an array. If `others` lists the features other than $j$, then
+# `combinations(others, size)` goes through their coalitions of one size, as tuples. Size 0 gives the empty one.
+# `{*S, j}` is $S \cup \{j\}$, and `comb(n, k)` is $\binom{n}{k}$.
 
 # %% tags=["answer"]
 from itertools import combinations
@@ -201,7 +245,10 @@ from math import comb
 
 
 def shapley_values(v, d):
-    pass
+    pass  # Your code goes here.
+
+
+lab.check("shapley_values")
 
 
 # %% tags=["ours"]
@@ -219,7 +266,7 @@ def our_shapley_values(v, d):
 
 
 # %% tags=["lab-check"]
-def _check():
+def _add_the_check():
     def without_weights(v, d):
         everyone = [{j for j in range(d) if n >> j & 1} for n in range(2**d)]
         return np.array([sum(v(S | {j}) - v(S) for S in everyone) for j in range(d)])
@@ -231,7 +278,7 @@ def _check():
         last = [v(range(d)) - v(set(range(d)) - {j}) for j in range(d)]
         return our_shapley_values(v, d) - np.array(last) / d
 
-    lab.compare(
+    _compare(
         "shapley_values",
         our_shapley_values,
         cases=[(lab.game(0), 4), (lab.game(1), 5), (lab.game(2), 10)],
@@ -243,11 +290,11 @@ def _check():
                 d * our_shapley_values(v, d)
             ),
         },
-        otherwise="Try `lambda S: len(S) ** 2` with d = 3. Each value should be 3.",
+        otherwise="print(shapley_values(lambda S: len(S) ** 2, 3)) should show three 3s.",
     )
 
 
-_check()
+_add_the_check()
 
 # %% [markdown]
 # `lab.game(0)` is the `v` of the first test row. It looks up the model's real output for any of the 1,024
@@ -256,7 +303,7 @@ _check()
 # %%
 values = lab.shapley_values(lab.game(0), 10)
 print(f"{'':15} formula    true    fast")
-for name, *three in zip(lab.features, values, test.true[0], test.fast[0], strict=True):
+for name, *three in zip(lab.names, values, test.true[0], test.fast[0], strict=True):
     print(f"{name:15}" + "".join(f"{number:8.3f}" for number in three))
 
 # %% [markdown]
@@ -271,13 +318,16 @@ for name, *three in zip(lab.features, values, test.true[0], test.fast[0], strict
 # y = \frac{\hat\phi \cdot \phi}{\lVert\hat\phi\rVert \, \lVert\phi\rVert}.
 # $$
 #
-# `fast` and `true` are arrays with a line for each row. Return one cosine for each row.
-# `np.linalg.norm(fast, axis=1)` gives the length of each line.
+# `fast` and `true` are shaped (rows, features). Return one cosine for each row.
+# `np.linalg.norm(fast, axis=1)` gives the length of each row's fast values.
 
 
 # %% tags=["answer"]
 def cosine(fast, true):
-    pass
+    pass  # Your code goes here.
+
+
+lab.check("cosine")
 
 
 # %% tags=["ours"]
@@ -287,23 +337,24 @@ def our_cosine(fast, true):
 
 
 # %% tags=["lab-check"]
-def _check():
+def _add_the_check():
     def by_whole_tables(fast, true):
         return (fast * true).sum(axis=1) / np.linalg.norm(fast) / np.linalg.norm(true)
 
-    lab.compare(
+    fast = np.array([[3.0, 4], [1, 0], [2, 2]])
+    true = np.array([[4.0, 3], [-2, 1], [5, 0]])
+    _compare(
         "cosine",
         our_cosine,
-        cases=[tuple(np.random.default_rng(0).normal(size=(2, 7, 10)))],
+        cases=[(fast, true)],
         mistakes={
             "Divide by both lengths.": lambda fast, true: (fast * true).sum(axis=1),
             "Each row has lengths of its own: pass `axis=1`.": by_whole_tables,
         },
-        otherwise="The lines [3, 4] and [4, 3] should give 24 / 25.",
     )
 
 
-_check()
+_add_the_check()
 
 # %%
 y_train = lab.cosine(train.fast, train.true)
@@ -326,7 +377,10 @@ print(f"{np.mean(y_train < 0.9):.0%} of the training rows are below 0.9")
 
 # %% tags=["answer"]
 def predict(train_clues, train_y, new_clues):
-    pass
+    pass  # Your code goes here.
+
+
+lab.check("predict")
 
 
 # %% tags=["ours"]
@@ -339,27 +393,27 @@ def our_predict(train_clues, train_y, new_clues):
 
 
 # %% tags=["lab-check"]
-def _check():
+def _add_the_check():
     def through_zero(clues, y, new):
         return new @ np.linalg.lstsq(clues, y, rcond=None)[0]
 
     def on_training_rows(clues, y, new):
         return our_predict(clues, y, clues)
 
-    rng = np.random.default_rng(0)
-    lab.compare(
+    clues = np.array([[0.0, 1], [1, 0], [2, 2], [3, 1]])
+    new = np.array([[1.0, 1], [4, 0], [0, 3]])
+    _compare(
         "predict",
         our_predict,
-        cases=[(rng.random((30, 2)), rng.random(30), rng.random((8, 2)))],
+        cases=[(clues, np.array([0.5, 0.6, 0.7, 0.9]), new)],
         mistakes={
             "Your line has no w0. Add a column of ones.": through_zero,
             "Predict for `new_clues`, and not for the training rows.": on_training_rows,
         },
-        otherwise="Put the ones in the same place for the training and the new clues.",
     )
 
 
-_check()
+_add_the_check()
 
 # %%
 predicted_calibration = lab.predict(train.clues, y_train, calibration.clues)
@@ -380,7 +434,10 @@ print(f"with no clues it would be {abs(y_calibration - y_train.mean()).mean():.3
 
 # %% tags=["answer"]
 def conformal_quantile(scores, confidence):
-    pass
+    pass  # Your code goes here.
+
+
+lab.check("conformal_quantile")
 
 
 # %% tags=["ours"]
@@ -392,44 +449,44 @@ def our_conformal_quantile(scores, confidence):
 
 
 # %% tags=["lab-check"]
-def _check():
-    def at_rank(rank_for, beyond=np.inf, order=np.sort):
+def _add_the_check():
+    def at_rank(rank_for, order=np.sort):
         def wrong(scores, c):
             rank = int(rank_for(len(scores), c))
-            return order(scores)[rank - 1] if rank <= len(scores) else beyond
+            return order(scores)[rank - 1] if rank <= len(scores) else np.inf
 
         return wrong
 
     def right(n, c):
         return np.ceil((n + 1) * c)
 
-    rng = np.random.default_rng(0)
-    sizes = [(100, 0.95), (40, 0.9), (31, 0.75), (30, 0.95), (12, 0.6), (9, 0.95)]
-    lab.compare(
+    nine = np.array([7.0, 1, 9, 4, 2, 8, 3, 6, 5])
+    tied = np.array([2.0, 1, 1, 5, 1, 3, 4])
+    _compare(
         "conformal_quantile",
         our_conformal_quantile,
-        cases=[(rng.random(n), c) for n, c in sizes],
+        cases=[*((nine, c) for c in [0.75, 0.62, 0.5, 0.85, 0.95]), (tied, 0.6)],
         mistakes={
             "That is the ordinary quantile. Take the r-th smallest.": np.quantile,
             "Count the new row too: n + 1.": at_rank(lambda n, c: np.ceil(n * c)),
-            "Round up, and not down.": at_rank(lambda n, c: (n + 1) * c // 1, 0),
+            "Round up, and not down.": at_rank(lambda n, c: (n + 1) * c // 1),
             "The r-th smallest is at index r - 1.": at_rank(
                 lambda n, c: right(n, c) + 1
             ),
             "Sort the scores first.": at_rank(right, order=np.asarray),
         },
-        otherwise="With the scores 1 to 9, a confidence of 0.75 should give 8, and "
-        "0.95 should give `np.inf`.",
     )
 
 
-_check()
+_add_the_check()
 
 # %%
 margin = lab.conformal_quantile(errors, 0.95)
 print(f"margin {margin:.3f}")
 
 # %% [markdown]
+# Before you go on, say why it is $n + 1$ and not $n$. Which further row is being counted?
+#
 # ## Step 5: the interval and its coverage
 #
 # Write two functions. `interval` returns the pair `lower, upper`: each prediction minus and plus the `margin`, cut
@@ -439,11 +496,15 @@ print(f"margin {margin:.3f}")
 
 # %% tags=["answer"]
 def interval(predicted, margin):
-    pass
+    pass  # Your code goes here.
 
 
 def coverage(lower, upper, y):
-    pass
+    pass  # Your code goes here.
+
+
+lab.check("interval")
+lab.check("coverage")
 
 
 # %% tags=["ours"]
@@ -456,17 +517,16 @@ def our_coverage(lower, upper, y):
 
 
 # %% tags=["lab-check"]
-def _check():
+def _add_the_check():
     predicted = np.array([0.9, -0.8, 0.3, 1.5, -1.6])
-    lab.compare(
+    _compare(
         "interval",
         our_interval,
-        cases=[(predicted, 0.3), (predicted, np.linspace(0.1, 0.5, 5))],
+        cases=[(predicted, 0.3), (predicted, np.arange(1, 6) / 10)],
         mistakes={"Cut both ends to -1 and 1.": lambda y, m: (y - m, y + m)},
-        otherwise="A straight line can predict 1.5, so cut both ends at both -1 and 1.",
     )
     y = np.array([-0.5, 0, 0.5, 0.7, 1, 1.5, 2])
-    lab.compare(
+    _compare(
         "coverage",
         our_coverage,
         cases=[(np.zeros(7), np.ones(7), y)],
@@ -474,11 +534,10 @@ def _check():
             "A `y` on an end counts too.": lambda a, b, y: np.mean((a < y) & (y < b)),
             "Give a share, and not a count.": lambda a, b, y: sum((a <= y) & (y <= b)),
         },
-        otherwise="Test both ends, join the tests with `&`, and take the mean.",
     )
 
 
-_check()
+_add_the_check()
 
 # %%
 lower, upper = lab.interval(predicted_test, margin)
@@ -494,16 +553,54 @@ print(f"mean width {np.mean(upper - lower):.3f}")
 # score is divided by its row's difficulty, and each new row's margin is multiplied by its own. Any guess keeps the
 # coverage, and a good guess makes the intervals narrower on average.
 #
-# Invent one. `rows` has the arrays `cells`, `output`, `fast` and `clues`, but not `true`, and `predicted` holds those
-# rows' predicted similarities. Return a positive number for each row, which must not depend on the other rows
+# In this contest the narrowest mean width wins. One split would crown a lucky winner, so `contest` pools the calibration
+# and test rows, deals them into two halves 200 times, and takes the means. You have two rivals: the same margin for
+# all rows, and the paper's best difficulty, `exp_prob`.
+
+
+# %%
+def contest(name, function):
+    train, *pool = [lab.rows(one) for one in ["train", "calibration", "test"]]
+    y_train = lab.cosine(train.fast, train.true)
+    y = np.concatenate([lab.cosine(rows.fast, rows.true) for rows in pool])
+    guesses = [lab.predict(train.clues, y_train, rows.clues) for rows in pool]
+    predicted = np.concatenate(guesses)
+    hardness = np.concatenate(list(map(function, pool, guesses)))
+    scores = abs(y - predicted) / hardness
+    rng = np.random.default_rng(0)
+    results = []
+    for _ in range(200):
+        held, new = np.array_split(rng.permutation(len(y)), 2)
+        margins = lab.conformal_quantile(scores[held], 0.95) * hardness[new]
+        lower, upper = lab.interval(predicted[new], margins)
+        results.append([lab.coverage(lower, upper, y[new]), np.mean(upper - lower)])
+    share, width = np.mean(results, axis=0)
+    print(f"{name:9} coverage {share:.1%}  width {width:.4f}")
+
+
+def exp_prob(rows, predicted):
+    logistic = 1 / (1 + np.exp(-rows.fast.sum(axis=1)))
+    return 0.5 - abs(logistic - 0.5) + 0.01
+
+
+contest("same", lambda rows, predicted: np.ones(len(predicted)))
+contest("exp_prob", exp_prob)
+
+# %% [markdown]
+# Now invent your own. `rows` has the arrays `features`, `output`, `fast` and `clues`, but not `true`, and `predicted` holds
+# those rows' predicted similarities. Return a positive number for each row, which must not depend on the other rows
 # that are passed with it. You may use anything that you learn from `train`.
 #
-# The narrowest mean width wins. For a start, ask which rows have room for a large error.
+# For a start, ask which rows have room for a large error. And keep your numbers well away from zero: a row that you
+# wrongly call very easy gets a huge score, which widens everyone's interval.
 
 
 # %% tags=["answer"]
 def difficulty(rows, predicted):
-    pass
+    pass  # Your code goes here.
+
+
+lab.check("difficulty")
 
 
 # %% tags=["ours"]
@@ -513,7 +610,7 @@ def our_difficulty(rows, predicted):
 
 
 # %% tags=["lab-check"]
-def _check():
+def _add_the_check():
     def hint_for(yours):
         def on(name, part):
             rows = lab.rows(name, part)
@@ -527,48 +624,18 @@ def _check():
             if whole.shape != (n_rows,):
                 return f"Return one number for each row. Yours has the shape {whole.shape}."
             if not np.all(np.isfinite(whole) & (whole > 0)):
-                return "Every number must be positive. A prediction can be above 1."
+                return f"Every number must be positive and finite, and one is {whole.min():.3g}."
             some, _ = on(name, slice(None, None, -9))
             if some.shape != whole[::-9].shape or not np.allclose(some, whole[::-9]):
-                return "Use each row alone, and no mean or array of the other new rows."
+                return "A row's number changed when we passed fewer rows with it."
 
-    lab.check("difficulty", our_difficulty, hint_for)
+    lab.add_step("difficulty", our_difficulty, hint_for)
 
 
-_check()
-
-# %% [markdown]
-# One split would crown a lucky winner. So the contest pools the calibration and test rows, deals them into two halves 200
-# times, and takes the means. Your rivals are no difficulty at all, and the paper's best one, `exp_prob`. The last line is yours.
+_add_the_check()
 
 # %%
-y = np.concatenate([y_calibration, y_test])
-predicted = np.concatenate([predicted_calibration, predicted_test])
-
-
-def contest(name, function):
-    parts = [(calibration, predicted_calibration), (test, predicted_test)]
-    hardness = np.concatenate([function(*part) for part in parts])
-    scores = abs(y - predicted) / hardness
-    rng = np.random.default_rng(0)
-    results = []
-    for _ in range(200):
-        held, new = np.array_split(rng.permutation(len(y)), 2)
-        margins = lab.conformal_quantile(scores[held], 0.95) * hardness[new]
-        lower, upper = lab.interval(predicted[new], margins)
-        results.append([lab.coverage(lower, upper, y[new]), np.mean(upper - lower)])
-    share, width = np.mean(results, axis=0)
-    print(f"{name:15} coverage {share:.1%}  width {width:.4f}")
-
-
-def exp_prob(rows, predicted):
-    logistic = 1 / (1 + np.exp(-rows.fast.sum(axis=1)))
-    return 0.5 - abs(logistic - 0.5) + 0.01
-
-
-contest("none", lambda rows, predicted: np.ones(len(predicted)))
-contest("exp_prob", exp_prob)
-contest("lab.difficulty", lab.difficulty)
+contest(lab.whose("difficulty"), lab.difficulty)
 
 # %% [markdown]
 # The widths differ, and the coverage does not. Try a few ideas. But notice that you are then choosing by the very rows that
@@ -576,14 +643,17 @@ contest("lab.difficulty", lab.difficulty)
 #
 # ## Step 7: put it together, and break it
 #
-# Now write the whole method as one function, with no difficulty. It gets three sets of rows, and returns the pair
-# `lower, upper` for the `new` ones at a confidence of 0.95. Build it from your earlier functions, or from `lab.cosine`
-# and the others. The new rows have no `true`.
+# Now write the whole method as one function, with one margin for all rows. It gets three sets of rows, and returns the pair
+# `lower, upper` for the `new` ones at a confidence of 0.95. Build it from `lab.cosine`, `lab.predict`,
+# `lab.conformal_quantile` and `lab.interval`. The new rows have no `true`.
 
 
 # %% tags=["answer"]
 def method(train, calibration, new):
-    pass
+    pass  # Your code goes here.
+
+
+lab.check("method")
 
 
 # %% tags=["ours"]
@@ -596,10 +666,10 @@ def our_method(train, calibration, new):
 
 
 # %% tags=["lab-check"]
-def _check():
+def _add_the_check():
     new = lab.rows("shifted", slice(20))
     del new.true
-    lab.compare(
+    _compare(
         "method",
         our_method,
         cases=[(lab.rows("train", slice(300)), lab.rows("test", slice(100)), new)],
@@ -613,18 +683,18 @@ def _check():
                 )
             ),
         },
-        otherwise="Use only the three arguments, and no array from an earlier step. "
-        "A score is the size of an error, so it is never negative.",
+        otherwise="Go through steps 2 to 5 in turn, on only the three arguments. "
+        "Call lab.cosine, lab.predict and so on, in case you skipped a step.",
     )
 
 
-_check()
+_add_the_check()
 
 # %% [markdown]
-# The guarantee assumed that new rows come from the same source as the calibration rows. Suppose that the scale for the
-# snails' meat breaks, and reads far too high. The set `"shifted"` holds the test rows as that scale would report them, with
-# their fast and true values computed again. We give your method the sound rows, and then the shifted ones. Last, we
-# calibrate on half of the shifted rows and explain the other half.
+# The guarantee assumed that new rows come from the same source as the calibration rows. Suppose that a scale
+# breaks, and every "Shucked weight" reads far too high. The set `"shifted"` holds the test rows as that scale would report them, with
+# their fast and true values computed again. We give your method the usual test rows, and then the shifted ones. Last, we
+# calibrate on half of the shifted rows and explain the other half. Before you look, guess the coverage and the width of each.
 
 
 # %%
@@ -634,7 +704,7 @@ def trial(name, calibration, new):
     print(f"{name:13} coverage {share:5.1%}  width {np.mean(upper - lower):.2f}")
 
 
-trial("sound", lab.rows("calibration"), lab.rows("test"))
+trial("usual", lab.rows("calibration"), lab.rows("test"))
 trial("shifted", lab.rows("calibration"), lab.rows("shifted"))
 even = lab.rows("shifted", slice(0, None, 2))
 odd = lab.rows("shifted", slice(1, None, 2))

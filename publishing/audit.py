@@ -92,9 +92,7 @@ def _equations_cut_off(tab: Page) -> list[str]:
         clip["y"] -= _AROUND_AN_EQUATION
         clip["height"] += 2 * _AROUND_AN_EQUATION
         if abs(pixels(clip) - pixels(clip, _UNCUT)).max() > _VISIBLE_CHANGE:
-            faults.append(
-                f"part of an equation is cut off: number {number} from the top"
-            )
+            faults.append(f"part of an equation is cut off: number {number} from the top")
     tab.evaluate("scrollTo({top: 0, behavior: 'instant'})")
     return faults
 

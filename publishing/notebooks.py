@@ -17,7 +17,7 @@ from publishing.listings import REMOVED
 from publishing.plain_markdown import PlainMarkdown
 from publishing.solutions import without_solutions
 
-_COLLAPSED = REMOVED | {"hide-input", "hide-cell", "ours", "lab-check"}
+_COLLAPSED = REMOVED | {"hide-input", "hide-cell", "check"}
 
 _INSTALL = """\
 # Install cpshap where it is missing, as on Colab. Packages that are there keep their versions.
@@ -70,7 +70,7 @@ def generate(
             cells[0].source = cells[0].source.replace("# ", f"# {numbers[chapter.stem]}. ", 1)
         see_here = re.compile(rf" See \[[^\]]+\]\({chapter.stem}\.ipynb\)\.")
         appendix = [new_markdown_cell(see_here.sub("", t)) for t in plain.appendix(definitions)]
-        opening = _with_set_up(cells[0], is_installed=is_installed or is_lab)
+        opening = cells[:1] if is_lab else _with_set_up(cells[0], is_installed)
         notebook.cells = [*opening, *cells[1:], *appendix]
         # A pairing would write a student's edits back to the chapter.
         notebook.metadata.pop("jupytext", None)

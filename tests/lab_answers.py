@@ -1,6 +1,6 @@
 """What a student might type into each step of the lab. None of it is the lab's own answer."""
 
-RIGHT = [
+_FUNCTIONS = [
     """from itertools import combinations
 from math import factorial
 def shapley_values(v, d):
@@ -34,6 +34,11 @@ def coverage(lower, upper, y):
     reach = lab.conformal_quantile(scores, .95)
     return lab.interval(lab.predict(train.clues, y, new.clues), reach)""",
 ]
+NAMES = "shapley_values cosine predict conformal_quantile interval,coverage difficulty method"
+RIGHT = [
+    answer + "".join(f"\nlab.check({name!r})" for name in names.split(","))
+    for answer, names in zip(_FUNCTIONS, NAMES.split(), strict=True)
+]
 
 # The step, a part of its right answer, what a student wrote in its place, and a part of the hint.
 WRONG = [
@@ -42,18 +47,22 @@ WRONG = [
     (1, "/ factorial(d)", "/ factorial(d - 1)", "factor d"),
     (1, "w * (v(S | {j}) - v(S))", "factorial(d) * (v(S | {j}) - v(S))", "Divide each"),
     (2, " / (a @ a * (b @ b)) ** 0.5", "", "both lengths"),
-    (2, "zip(fast, true)", "zip(fast.T, true.T)", "shape (7,)"),
-    (2, "return", "result =", "`return`"),
+    (2, "zip(fast, true)", "zip(fast.T, true.T)", "should give [0.96, -0.894, 0.707]"),
+    (2, "return", "result =", "make it return"),
     (2, "a @ b /", "a @ c /", "line 2"),
     (3, "(new_clues - centre)", "train_clues", "`new_clues`"),
     (4, "len(scores) + 1", "len(scores)", "n + 1"),
     (4, "math.ceil", "math.floor", "Round up"),
     (4, "scores.sort()", "pass", "Sort"),
-    (4, "math.inf", "scores[-1]", "np.inf"),
+    (4, "math.inf", "scores[-1]", "should give inf. Yours gives 9"),
+    (4, "[*scores, math.inf]", "scores", "should give inf"),
+    (4, "confidence) - 1]", "confidence)]", "index r - 1"),
+    (4, "math.ceil(", "1 + int(", "0.5) should give 5"),
+    (4, "scores.sort()", "scores = np.unique(scores)", "should give 3"),
     (5, "-1, 1)", "-9, 9)", "Cut both ends"),
     (5, "(y < lower) | (y > upper)", "(y <= lower) | (y >= upper)", "on an end"),
     (6, "np.exp(-rows.clues[:, 0] / 2)", "1 - predicted", "positive"),
-    (6, "rows.clues[:, 0]", "rows.clues[:, 0] / rows.output.mean()", "each row alone"),
+    (6, "rows.clues[:, 0]", "rows.clues[:, 0] / rows.output.mean()", "fewer rows"),
     (6, "rows.clues[:, 0]", "rows.true[:, 0]", "'true'"),
     (6, "np.exp(-rows.clues[:, 0] / 2)", "abs(y_test - predicted_test) + 0.01", "each row"),
     (7, "calibration.", "train.", "Score the calibration rows"),

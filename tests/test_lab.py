@@ -64,10 +64,10 @@ def test_the_data_are_the_models_outputs(handout):
     base = model.predict_proba(np.zeros((1, 10)))[0, 1]
     for name in ("train", "calibration", "test", "shifted"):
         rows = lab.rows(name)
-        assert rows.output == pytest.approx(model.predict_proba(rows.cells)[:, 1], abs=1e-5)
+        assert rows.output == pytest.approx(model.predict_proba(rows.features)[:, 1], abs=1e-5)
         for values in (rows.true, rows.fast):
             assert values.sum(axis=1) == pytest.approx(rows.output - base, abs=1e-5)
-    row = lab.rows("test").cells[[3]]
+    row = lab.rows("test").features[[3]]
     masked = model.predict_proba(row * np.isin(range(10), [1, 6, 9]))[0, 1]
     assert lab.game(3)({1, 6, 9}) == pytest.approx(masked, abs=1e-5)
 
@@ -81,7 +81,7 @@ def test_right_answers_pass_and_show_the_promise_kept_broken_and_mended(handout)
     width = {name: float(size) for name, _, size in found}
     assert coverage.pop("shifted") < 70 and len(coverage) == 5
     assert all(92 < share < 98 for share in coverage.values())
-    assert width["shifted"] < width["sound"] < width["recalibrated"]
+    assert width["shifted"] < width["usual"] < width["recalibrated"]
 
 
 @pytest.mark.parametrize(("step", "old", "new", "hint"), WRONG)
@@ -98,6 +98,17 @@ def test_no_check_reads_a_variable_that_a_student_may_use_again(handout):
     visible = "\n".join(source for tags, source in cells if not tags)
     assigned = set(compile(visible, "", "exec").co_names) & set(names) - {"np", "lab"}
     assert {"train", "errors", "margin"} <= assigned
-    checks = [cell for cell in cells if "lab-check" in cell[0]]
-    names.update(dict.fromkeys(assigned - set(vars(names["lab"])), "junk"))
-    assert run(checks, names)[0].count("Right.") == N_CHECKS
+    names.update(dict.fromkeys(assigned, "junk"))
+    answers = [cell for cell in cells if "answer" in cell[0]]
+    assert run(answers, names)[0].count("Right.") == N_CHECKS
+
+
+def test_the_contest_scores_the_latest_function_and_says_whose_it_is(handout):
+    _, names = run(with_answers(handout, RIGHT))
+    entry = 'contest(lab.whose("difficulty"), lab.difficulty)'
+    same = "contest('same', lambda rows, predicted: 1 + 0 * predicted)"
+    printed, _ = run([([], f"difficulty = lambda rows, y: 1 + 0 * y\n{entry}\n{same}")], names)
+    _, yours, rival = (line.split() for line in printed.splitlines())
+    assert yours == ["yours", *rival[1:]]
+    printed, _ = run([([], f"difficulty = lambda rows, y: -y\n{entry}")], names)
+    assert printed.splitlines()[-1].startswith("ours")

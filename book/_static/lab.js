@@ -10,6 +10,7 @@
   let worker = null;
   let handout = null;
   let active = null; // The step whose Run was pressed, until the run ends.
+  let reached = null; // The step that this run has come to, if any.
 
   function make(tag, properties, ...children) {
     const element = Object.assign(document.createElement(tag), properties);
@@ -33,7 +34,7 @@
     const editor = make("textarea", { spellcheck: false, autocapitalize: "off", wrap: "off" });
     editor.setAttribute("autocorrect", "off");
     editor.ariaLabel = `Your answer to step ${number}`;
-    editor.value = withStorage((storage) => storage.getItem(key)) ?? starter;
+    editor.value = withStorage((storage) => storage.getItem(key)) || starter;
     const button = make("button", { type: "button" }, "Run");
     const status = make("span", { role: "status" });
     const output = make("pre", { className: "lab-output", ariaLive: "polite" });
@@ -55,11 +56,14 @@
 
   // Tab is left alone, so that a keyboard can leave the editor. Enter indents instead.
   function onKey(press, step) {
+    const { value, selectionStart, selectionEnd } = step.editor;
+    const line = value.slice(0, selectionStart).split("\n").pop();
+    if (press.key === "Backspace" && selectionStart === selectionEnd && /^( {4})+$/.test(line)) {
+      step.editor.selectionStart -= INDENT.length; // The key then deletes one whole indent.
+    }
     if (press.key !== "Enter" || press.isComposing) return;
     press.preventDefault();
     if (press.shiftKey || press.ctrlKey || press.metaKey) return run(step);
-    const { value, selectionStart } = step.editor;
-    const line = value.slice(0, selectionStart).split("\n").pop();
     const indent = line.match(/^ */)[0] + (line.trimEnd().endsWith(":") ? INDENT : "");
     document.execCommand("insertText", false, `\n${indent}`); // Unlike setting it, this can be undone.
   }
@@ -76,9 +80,9 @@
       if (isAnswer) step = steps[step?.number ?? 0];
       cells.push({
         step,
-        name: isAnswer ? `step ${step.number}` : `cell ${cells.length + 1}`,
+        name: isAnswer ? `step ${step.number}` : `given cell ${cells.length + 1}`,
         source: isAnswer ? step.editor.value : [cell.source].flat().join(""),
-        // A visible cell has a place for its output. The others print under the editor.
+        // Every untagged cell prints something, so the page has a place for its output.
         place: tags.length ? null : places.shift().querySelector(".cell_output pre"),
       });
     }
@@ -89,18 +93,19 @@
     if (active) stop();
     const isLoading = !worker;
     active = step;
+    reached = null;
     step.button.textContent = "Stop";
     step.status.textContent = isLoading ? "Loading Python…" : "Running…";
     step.output.textContent = "";
     try {
       worker ??= new Worker(new URL("lab-worker.js", HERE), { type: "module" });
-      const ours = worker;
-      ours.onerror = () => fail();
+      const started = worker;
+      started.onerror = () => fail();
       handout ??= await (await fetch(new URL("../lab.ipynb", HERE))).json();
-      if (worker !== ours) return; // It was stopped meanwhile.
+      if (worker !== started) return; // It was stopped meanwhile.
       const cells = cellsUpTo(step);
-      ours.onmessage = ({ data }) => onMessage(data, cells);
-      ours.postMessage(cells.map(({ name, source }) => ({ name, source })));
+      started.onmessage = ({ data }) => onMessage(data, cells);
+      started.postMessage(cells.map(({ name, source }) => ({ name, source })));
     } catch {
       fail();
     }
@@ -111,13 +116,18 @@
     if (message.done) return finish("Done.");
     const cell = cells[message.running ?? message.finished];
     if ("running" in message) {
-      if (cell.step) active.status.textContent = `Running step ${cell.step.number}…`;
+      reached = cell.step;
+      if (reached) active.status.textContent = `Running step ${reached.number}…`;
     } else if (cell.place) {
       cell.place.textContent = message.text;
-    } else if (cell.step === active) {
-      active.output.append(message.text);
+    } else if (cell.step) {
+      cell.step.output.textContent = message.text;
+      cell.step.output.classList.toggle("right", isRight(message.text));
+      if (cell.step === active) active.output.scrollIntoView({ block: "nearest" });
     }
   }
+
+  const isRight = (text) => /^Right\./m.test(text) && !/^(Not yet|Traceback)/m.test(text);
 
   function finish(status) {
     active.button.textContent = "Run";
@@ -128,17 +138,15 @@
   function stop() {
     worker?.terminate();
     worker = null;
-    const place = active.status.textContent.match(/step \d+/);
-    finish(place ? `Stopped in ${place}. Does its loop ever end?` : "Stopped.");
+    finish(reached ? `Stopped in step ${reached.number}. Does its loop ever end?` : "Stopped.");
   }
 
   function fail(cause = "") {
     if (!active) return;
     const step = active;
-    const hadStarted = step.status.textContent.includes("step");
     stop();
-    step.status.textContent = hadStarted ? "Python crashed. Run it again." : NO_RUNTIME;
-    if (hadStarted) step.output.append(cause);
+    step.status.textContent = reached ? "Python crashed. Run it again." : NO_RUNTIME;
+    if (reached) step.output.append(cause);
   }
 
   document.querySelectorAll(".cell.tag_answer").forEach(addEditor);

@@ -58,8 +58,8 @@ def test_an_error_shows_its_line(tab):
     said = run(tab, 2, "x = 1\ny = x / 0")
     assert '"step 2", line 2' in said and "y = x / 0" in said and "ZeroDivisionError" in said
     assert '"step 2", line 3' in run(tab, 2, "\n\ndef cosine(fast true):")
-    said = run(tab, 2, "def cosine(fast, true):\n    print('<b>')\n    return fast @ true")
-    assert "line 3: return fast @ true" in said and "<b>" in said
+    said = run(tab, 2, "def cosine(a, b):\n    print('<b>')\n    return a @ b\nlab.check('cosine')")
+    assert "line 3: return a @ b" in said and "<b>" in said
 
 
 def test_an_endless_loop_in_an_earlier_step_is_stopped_and_named(tab):
@@ -78,7 +78,9 @@ def test_the_keyboard_alone_does_a_step_on_a_dark_phone(tab):
     step.locator("textarea").focus()
     tab.keyboard.press("ControlOrMeta+A")
     tab.keyboard.type("def cosine(a, b):\nc = (a * a).sum(1) * (b * b).sum(1)\n")
-    tab.keyboard.type("return (a * b).sum(1) / c ** 0.5")
+    tab.keyboard.type("return (a * b).sum(1) / c ** 0.5\n")
+    tab.keyboard.press("Backspace")
+    tab.keyboard.type("lab.check('cosine')")
     tab.keyboard.press("Shift+Enter")
     expect(step.locator(".lab-output")).to_contain_text("Right.", timeout=PATIENCE)
     tab.keyboard.press("Tab")
