@@ -194,7 +194,7 @@ def test_an_unedited_notebook_keeps_its_outputs_until_its_chapter_changes(root):
 def test_the_books_notebooks_hold_no_myst_and_link_only_to_each_other():
     generated = notebooks.generate(ROOT)
     myst = r"\{(?:term|cite|eq|prf|ref|numref|doc|download)[:\w]*\}+`.*"
-    myst += r"|\S+ \(?n\.d\.\)|`(?:eq|ex|thm|def)-.*"  # What an unknown key or label becomes.
+    myst += r"|\S \(?n\.d\.\)|`(?:eq|ex|thm|def)-.*"  # What an unknown key or label becomes.
     for name, notebook in generated.items():
         for cell in notebook.cells:
             assert re.findall(myst, cell.source) == [], name
