@@ -17,7 +17,7 @@ from publishing.listings import REMOVED
 from publishing.plain_markdown import PlainMarkdown
 from publishing.solutions import without_solutions
 
-_COLLAPSED = REMOVED | {"hide-input", "hide-cell", "check"}
+_COLLAPSED = REMOVED | {"hide-input", "hide-cell"}
 
 _INSTALL = """\
 # Install cpshap where it is missing, as on Colab. Packages that are there keep their versions.

@@ -9,7 +9,6 @@ import re
 from importlib.resources import files
 from pathlib import Path
 from string import Template
-from typing import Any
 
 from markdown_it import MarkdownIt
 from mdit_py_plugins.dollarmath import dollarmath_plugin
@@ -117,7 +116,7 @@ def deck(source: str, figures: Path) -> str:
     )
 
 
-def _for_mathjax(tex: str, options: dict[str, Any]) -> str:
+def _for_mathjax(tex: str, options: dict[str, bool]) -> str:
     escaped = html.escape(tex)
     return rf"\[{escaped}\]" if options["display_mode"] else rf"\({escaped}\)"
 

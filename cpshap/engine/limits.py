@@ -35,7 +35,7 @@ class Trace:
     bar_scores: np.ndarray
     """The largest error among each step's values, in scales. It is NaN where there is no step."""
 
-    @property
+    @cached_property
     def largest_doubt(self) -> float:
         known = self.doubts[np.isfinite(self.doubts)]
         return known.max() if len(known) else np.inf
