@@ -198,7 +198,7 @@ show(
 # the promise holds on average over the audit's draw. With `assurance=0.9` it holds for this very batch
 # in at least nine draws out of ten.
 #
-# With eight columns we can afford the exact values of some rows, from `shapley_values`, and check.
+# With eight columns we can afford the exact values of 50 rows, from `shapley_values`, and check.
 
 # %%
 from cpshap.similarity import cosine
@@ -215,7 +215,7 @@ for name, found in {"default": result, "strict": strict}.items():
     )
 
 # %% [markdown]
-# This model is easy to imitate, so the default's values are far better than it promised. The extra calls mostly
+# This model is easy to imitate, so the default's values are far better than the 0.95 that it promised. The extra calls mostly
 # buy the *knowledge* of that: a stricter promise, and shorter error bars.
 #
 # If your model is slow or paid by the call, three more things matter.
@@ -442,9 +442,9 @@ print(f"{is_wrong.sum()} of {len(declined)} letters have a wrong set of reasons"
 # %% tags=["remove-input"]
 by_size = np.take_along_axis(exact, np.argsort(-abs(exact))[:, :4], axis=1)
 say(
-    f"Ranking by size, with `top4`, would have given {(by_size < 0).any(axis=1).mean():.0%} of these "
+    f"Ranking by size, as the similarity `top4` does, would have given {(by_size < 0).any(axis=1).mean():.0%} of these "
     "applicants a point in their favour as a reason.\n\n"
-    "Where the fourth and fifth reasons nearly tie, a sample cannot tell them apart. For that reason "
+    "Where the fourth and fifth reasons nearly tie, a sample cannot tell them apart. That is why "
     f"{letters.exact.sum()} of the rows were given exact values. With more columns those are out "
     "of reach, and a tie that cannot be settled is marked in `letters.unsettled`."
 )

@@ -337,7 +337,7 @@ say(
     "where 95% was asked for. The audit counts its reference's errors against us, so the bars come out "
     "longer than they need be. The table's last line shows the price of that caution: against one width "
     f"that covers just 95%, our ratio falls to {gain_at_95:.1f}. But nobody knows that width without the true values, and "
-    "on [models with a rare class](15_one_call.py#rows-with-no-audit) the caution is needed."
+    "the caution is meant for [models with a rare class](15_one_call.py#rows-with-no-audit)."
 )
 
 # %% [markdown]

@@ -155,7 +155,10 @@ class Lab:
 
 
 def _giving_arrays(function):
-    """The function, such that it cannot change its arguments, and returns an array."""
+    """The function, on copies of its positional arguments, and returning an array.
+
+    It raises NotImplementedError if the student's function is missing or returns nothing.
+    """
 
     def call(*arguments, **named):
         copies = map(copy.deepcopy, arguments)
@@ -346,7 +349,7 @@ def _add_the_check():
     _compare(
         "cosine",
         our_cosine,
-        cases=[(fast, true)],
+        cases=[(fast, true), (fast.T, true.T + 1)],
         mistakes={
             "Divide by both lengths.": lambda fast, true: (fast * true).sum(axis=1),
             "Each row has lengths of its own: pass `axis=1`.": by_whole_tables,
@@ -526,10 +529,11 @@ def _add_the_check():
         mistakes={"Cut both ends to -1 and 1.": lambda y, m: (y - m, y + m)},
     )
     y = np.array([-0.5, 0, 0.5, 0.7, 1, 1.5, 2])
+    ends = np.array([-0.75, -0.25, 0.25, 0.9, 0.0])
     _compare(
         "coverage",
         our_coverage,
-        cases=[(np.zeros(7), np.ones(7), y)],
+        cases=[(np.zeros(7), np.ones(7), y), (ends, ends + 0.4, y[:5])],
         mistakes={
             "A `y` on an end counts too.": lambda a, b, y: np.mean((a < y) & (y < b)),
             "Give a share, and not a count.": lambda a, b, y: sum((a <= y) & (y <= b)),
@@ -555,7 +559,7 @@ print(f"mean width {np.mean(upper - lower):.3f}")
 #
 # In this contest the narrowest mean width wins. One split would crown a lucky winner, so `contest` pools the calibration
 # and test rows, deals them into two halves 200 times, and takes the means. You have two rivals: the same margin for
-# all rows, and the paper's best difficulty, `exp_prob`.
+# all rows, and the paper's best difficulty, `exp_prob`, which calls a row hard if its fast values add up to nearly zero.
 
 
 # %%
@@ -587,11 +591,12 @@ contest("same", lambda rows, predicted: np.ones(len(predicted)))
 contest("exp_prob", exp_prob)
 
 # %% [markdown]
-# Now invent your own. `rows` has the arrays `features`, `output`, `fast` and `clues`, but not `true`, and `predicted` holds
+# Now invent your own. `rows` has the arrays `features`, `output`, `fast` and `clues`. You may not use `true`. `predicted` holds
 # those rows' predicted similarities. Return a positive number for each row, which must not depend on the other rows
 # that are passed with it. You may use anything that you learn from `train`.
 #
-# For a start, ask which rows have room for a large error. And keep your numbers well away from zero: a row that you
+# For a start, recall from step 3 which explanations are often poor. A straight line can predict more than 1, so
+# `1 - predicted` is not always positive. And keep your numbers well away from zero: a row that you
 # wrongly call very easy gets a huge score, which widens everyone's interval.
 
 
@@ -684,6 +689,7 @@ def _add_the_check():
             ),
         },
         otherwise="Go through steps 2 to 5 in turn, on only the three arguments. "
+        "A score is abs(y - predicted). "
         "Call lab.cosine, lab.predict and so on, in case you skipped a step.",
     )
 
@@ -711,9 +717,9 @@ odd = lab.rows("shifted", slice(1, None, 2))
 trial("recalibrated", even, odd)
 
 # %% [markdown]
-# On the shifted rows the promise fails, by far more than luck could explain. Nothing in the intervals warns you: they are even narrower
-# than before. Calibrating on rows like the new ones restores the coverage, and the wider intervals then say
-# how little is known.
+# On the shifted rows the promise fails, by far more than luck could explain. The margin is the same as before, but the line now predicts
+# too high, so the intervals are cut off at 1 and look even narrower. Calibrating on rows like the new ones restores the
+# coverage, at the price of wider intervals.
 #
 # You have built the whole method. [Chapter 6](06_conformal.py) proves its guarantee, and
 # [Chapter 20](20_when_it_fails.py) meets a real shift.

@@ -9,7 +9,8 @@
 | `lab-check` | Defines a step's check | Not shown | Added to `tools` |
 | `site-only` | Says how to run the page | Shown | Left out |
 
-The page runs the handout's cells, in `book/_static/lab.js`.
+The page runs the handout's cells, in `book/_static/lab.js`. It pairs the untagged code cells with
+the page's by position, so each of them must print something.
 """
 
 from __future__ import annotations
